@@ -1,0 +1,19 @@
+# snakemake --cores N --config corpus=CORPUS out=OUT
+#
+# The settings are config.yaml's, under whatever `--config` and `--configfile` give.
+
+from snakemake.utils import min_version
+
+min_version("9.27")
+
+
+include: "rules/plan.smk"
+include: "rules/features.smk"
+include: "rules/training.smk"
+include: "rules/results.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        planned_targets,

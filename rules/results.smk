@@ -1,0 +1,13 @@
+rule publish:
+    """problems.csv, metrics.csv and predictions.csv."""
+    input:
+        receipts=planned("publish", "after"),
+    output:
+        receipt=job_file("publish", "done"),
+    log:
+        job_file("publish", "log"),
+    localrule: True
+    conda:
+        "../envs/affectmake.yaml"
+    script:
+        "../workflow_scripts/run_job.py"

@@ -1,0 +1,13 @@
+rule train:
+    """One experiment, on one target with one seed, into the store."""
+    input:
+        receipts=planned("train", "after"),
+    output:
+        receipt=job_file("train", "done"),
+    log:
+        job_file("train", "log"),
+    conda:
+        "../envs/affectmake.yaml"
+    threads: planned("train", "threads")
+    script:
+        "../workflow_scripts/run_job.py"

@@ -1,0 +1,3 @@
+from affectmake.cli import main
+
+main()

@@ -1,0 +1,33 @@
+"""MMSA's layout of CMU-MOSI, CMU-MOSEI and CH-SIMS: label.csv beside Raw/<video>/<clip>.mp4."""
+
+from pathlib import Path
+
+from affectmake.errors import UserError
+from affectmake.tables import Row, read_table
+
+NAME = "MMSA"
+LOOKS_FOR = (
+    "a folder with label.csv (video_id, clip_id, text, label, mode) and Raw/<video>/<clip>.mp4"
+)
+
+
+def find(path: Path) -> Path | None:
+    table = path / "label.csv"
+    return table if table.is_file() else None
+
+
+def read(table: Path) -> list[Row]:
+    has_media = (table.parent / "Raw").is_dir()
+    rows = []
+    for row in read_table(table, ("video_id", "clip_id", "text", "label", "mode")):
+        cells = dict(row.cells)
+        video, clip = cells.pop("video_id", ""), cells.pop("clip_id", "")
+        if not (video and clip):
+            raise UserError(f"{table}, line {row.line}: video_id and clip_id are both needed")
+        cells |= {"id": f"{video}_{clip}", "video": video}
+        if "mode" in cells:
+            cells["split"] = cells.pop("mode")
+        if has_media:
+            cells["media"] = f"Raw/{video}/{clip}.mp4"
+        rows.append(Row(row.line, cells))
+    return rows

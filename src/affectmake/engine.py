@@ -1,0 +1,60 @@
+"""Starts Snakemake on our workflow, and leaves its chatter to its own log in OUT/.snakemake/log."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+
+from affectmake.errors import ERROR_PREFIX, UserError
+from affectmake.files import workflow_root
+from affectmake.settings import Setup
+
+_OUR_MESSAGE = re.compile(rf"{re.escape(ERROR_PREFIX)}(.*(?:\n  .*)*)")
+TAIL_LINES = 15
+
+
+def launch(setup: Setup, arguments: Sequence[str], profile: str | None = None) -> None:
+    """Snakemake works in OUT, which cluster nodes can see too."""
+    out = setup.settings.out
+    if out.exists() and not out.is_dir():
+        raise UserError(f"{out} is a file, and the results need a folder")
+    (out / ".snakemake").mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", suffix=".json", dir=out / ".snakemake") as config:
+        json.dump(setup.dump(), config)
+        config.flush()
+        status, log = _call(
+            [
+                *(sys.executable, "-m", "snakemake"),
+                *("--snakefile", str(workflow_root() / "Snakefile"), "--configfile", config.name),
+                *("--directory", str(out), "--nolock", "--scheduler", "greedy"),
+                *(("--profile", profile) if profile else ("--cores", str(_usable_cores()))),
+                *arguments,
+            ]
+        )
+    if status and (ours := _OUR_MESSAGE.search(log)):
+        raise UserError(ours[1].replace("\n  ", "\n"))
+    if status:
+        raise UserError("\n".join(["Snakemake stopped:", *log.splitlines()[-TAIL_LINES:]]))
+
+
+def _call(command: list[str]) -> tuple[int, str]:
+    with tempfile.TemporaryFile() as log, subprocess.Popen(command, stderr=log) as process:
+        # Stopping us must stop the jobs. Snakemake lets them finish on SIGTERM, but not on SIGINT.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            process.wait()
+        except KeyboardInterrupt:
+            process.send_signal(signal.SIGINT)
+            process.wait()
+            raise
+        log.seek(0)
+        return process.returncode, log.read().decode(errors="replace")
+
+
+def _usable_cores() -> int:
+    """Inside a cluster allocation, fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -1,0 +1,66 @@
+"""What goes wrong: mistakes that stop a run, and problems that cost one utterance."""
+
+import difflib
+import sys
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+ERROR_PREFIX = "affectmake: error: "
+MOST_LISTED = 30
+# The stage of a problem that leaves an utterance with no media to read.
+LOST = "media"
+
+
+class UserError(Exception):
+    """Something the user can put right. It is shown as one message, with no traceback."""
+
+    def render(self) -> str:
+        first, _, rest = str(self).partition("\n")
+        return f"{ERROR_PREFIX}{first}\n{textwrap.indent(rest, '  ', lambda _: True)}".rstrip()
+
+
+@contextmanager
+def one_message() -> Iterator[None]:
+    """End the program on a user's mistake, or on a path or disk that cannot be used."""
+    try:
+        yield
+    except (UserError, OSError) as error:
+        print(UserError(str(error)).render(), file=sys.stderr, flush=True)
+        sys.exit(1)
+
+
+class Problem(NamedTuple):
+    """Why an utterance was padded, masked, doubted or lost."""
+
+    stage: str
+    text: str
+
+
+def listing(heading: str, items: Sequence[str]) -> str:
+    """Several mistakes as one message."""
+    if len(items) == 1:
+        return f"{heading}: {items[0]}"
+    more = [f"... and {len(items) - MOST_LISTED} more"] if len(items) > MOST_LISTED else []
+    return "\n".join([f"{heading}:", *items[:MOST_LISTED], *more])
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    choices = sorted(known)
+    near = difflib.get_close_matches(word.lower(), choices, n=1)
+    if not choices:
+        return "there is nothing to set here"
+    return f"did you mean '{near[0]}'?" if near else f"choose from: {', '.join(choices)}"
+
+
+def choose(known: Mapping[str, T], name: Any, where: str) -> T:
+    if not (isinstance(name, str) and name in known):
+        raise UserError(f"{where}: unknown name '{name}'; {suggest(str(name), known)}")
+    return known[name]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

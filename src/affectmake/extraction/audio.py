@@ -1,0 +1,99 @@
+"""Feeds audio extractors: cut, mix down, resample, and batch across clips."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from affectmake.errors import Problem
+from affectmake.extraction import work
+from affectmake.extraction.work import Result, Task
+from affectmake.extractors.base import AudioExtractor, Sound
+from affectmake.media.audio import Excerpt, read_sound, resample
+from affectmake.media.recordings import Recording
+from affectmake.store.recipes import MAX_SECONDS
+
+BATCH_SECONDS = 90
+SILENCE = 2**-15  # one step of 16-bit sound
+
+
+@dataclass(frozen=True)
+class _Heard:
+    task: Task
+    samples: np.ndarray
+    rate: int
+    problems: list[Problem]
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / self.rate
+
+
+class AudioDriver:
+    def __init__(self, extractors: Mapping[str, AudioExtractor]) -> None:
+        self._extractors = extractors
+        self._batch: list[_Heard] = []
+
+    def run(self, tasks: Iterable[Task]) -> Iterator[Result]:
+        yield from work.per_recording(tasks, self._extractors, self._read)
+        yield from self._extract()
+
+    def _read(self, recording: Recording, tasks: Sequence[Task]) -> Iterator[Result]:
+        if not recording.has_sound:
+            for task in tasks:
+                yield from work.masked(task, self._extractors, Problem("audio", "no audio stream"))
+            return
+        for index, excerpt in read_sound(recording.path, [task.span for task in tasks]):
+            recording.confirm()
+            heard = _listen(tasks[index], excerpt)
+            if isinstance(heard, Problem):
+                yield from work.masked(tasks[index], self._extractors, heard)
+                continue
+            self._batch.append(heard)
+            if sum(item.seconds for item in self._batch) >= BATCH_SECONDS:
+                yield from self._extract()
+
+    def _extract(self) -> Iterator[Result]:
+        batch, self._batch = self._batch, []
+        for name, extractor in self._extractors.items():
+            wanted = []
+            for heard in batch:
+                if name not in heard.task.features:
+                    continue
+                if "transcript" in extractor.reads and not heard.task.clip.text:
+                    rows = work.masked_rows(heard.task.clip, extractor, work.NO_TEXT)
+                    yield heard.task, name, rows
+                else:
+                    wanted.append(heard)
+            if not wanted:
+                continue
+            results = extractor.extract([_sound(heard, extractor) for heard in wanted])
+            for heard, rows in zip(wanted, results, strict=True):
+                rows.times = heard.task.clip.start + np.clip(rows.times, 0, heard.seconds)
+                rows.problems += heard.problems
+                yield heard.task, name, rows
+
+
+def _listen(task: Task, excerpt: Excerpt) -> _Heard | Problem:
+    """The speaker's sound, or the reason why there is none."""
+    clip, (channels, length) = task.clip, excerpt.samples.shape
+    if length / excerpt.rate > MAX_SECONDS:
+        return work.TOO_LONG
+    if clip.channel is not None and clip.channel >= channels:
+        return Problem("audio", f"no channel {clip.channel}: it has {channels}, counted from 0")
+    if length == 0:
+        return Problem("audio", "the span is empty, or lies past the end of the sound")
+    samples = excerpt.mono(clip.channel)
+    if np.abs(samples).max() < SILENCE:
+        return Problem("audio", "silent")
+    problems = work.span_problems(clip, "audio", length / excerpt.rate)
+    if excerpt.damaged:
+        problems.append(Problem("audio", "part of the sound is damaged, and reads as silence"))
+    return _Heard(task, samples, excerpt.rate, problems)
+
+
+def _sound(heard: _Heard, extractor: AudioExtractor) -> Sound:
+    samples = resample(heard.samples, heard.rate, extractor.sample_rate)
+    lacking = max(round(extractor.min_seconds * extractor.sample_rate) - len(samples), 0)
+    text = heard.task.clip.text if "transcript" in extractor.reads else ""
+    return Sound(np.pad(samples, (0, lacking)), text)

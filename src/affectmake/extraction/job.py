@@ -1,0 +1,113 @@
+"""One extraction job: load each extractor once, run the driver, and store results as they come."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from affectmake.errors import Problem, UserError
+from affectmake.extraction.audio import AudioDriver
+from affectmake.extraction.face import FaceDriver
+from affectmake.extraction.text import TextDriver
+from affectmake.extraction.work import Result, Task
+from affectmake.extractors.base import Extractor, Rows
+from affectmake.store.packs import Shelf
+from affectmake.store.recipes import FACE_TRACK, Feature
+from affectmake.weights import Weights
+
+# A killed job loses what it has not stored.
+STORE_EVERY_SECONDS = 30
+STORE_EVERY_BYTES = 200 << 20
+
+
+def extract(
+    features: Mapping[str, Feature],
+    weights: Mapping[str, Weights],
+    tasks: Sequence[Task],
+    store: Path,
+    device: str,
+    on_done: Callable[[Task, str], None],
+) -> None:
+    """Store what `tasks` lack. `features` are of one modality; tasks are grouped by recording."""
+    with ExitStack() as stack:
+        shelves = {name: stack.enter_context(Shelf(store, f)) for name, f in features.items()}
+        tasks = list(_still_missing(tasks, features, shelves, on_done))
+        if not tasks:
+            return
+        extractors: dict[str, Any] = {
+            name: feature.extractor(feature.settings, weights.get(name))
+            for name, feature in features.items()
+        }
+        needed = {
+            name: e for name, e in extractors.items() if any(name in t.features for t in tasks)
+        }
+        for extractor in needed.values():
+            extractor.load(device)
+
+        results: Iterator[Result]
+        match next(iter(needed.values())).modality:
+            case "audio":
+                results = AudioDriver(needed).run(tasks)
+            case "text":
+                results = TextDriver(needed).run(tasks)
+            case _:
+                track, shelf = features[FACE_TRACK], shelves[FACE_TRACK]
+                finder = extractors[FACE_TRACK]
+                results = FaceDriver(needed, finder, lambda c: shelf.get(track.key(c))).run(tasks)
+
+        pending: dict[str, dict[str, Rows]] = {name: {} for name in needed}
+
+        def save() -> None:
+            for name, entries in pending.items():
+                if entries:
+                    shelves[name].put(entries, needed[name].columns)
+                    entries.clear()
+
+        stack.callback(save)  # also when the job fails
+        size, saved_at = 0, time.monotonic()
+        for task, name, rows in results:
+            pending[name][features[name].key(task.clip)] = _checked(rows, needed[name])
+            on_done(task, name)
+            size += rows.values.nbytes
+            if size > STORE_EVERY_BYTES or time.monotonic() - saved_at > STORE_EVERY_SECONDS:
+                save()
+                size, saved_at = 0, time.monotonic()
+
+
+def _still_missing(
+    tasks: Sequence[Task],
+    features: Mapping[str, Feature],
+    shelves: Mapping[str, Shelf],
+    on_done: Callable[[Task, str], None],
+) -> Iterator[Task]:
+    """An earlier try of this job, or another run on the same store, may have done some."""
+    for task in tasks:
+        missing = []
+        for name in task.features:
+            if features[name].key(task.clip) in shelves[name]:
+                on_done(task, name)
+            else:
+                missing.append(name)
+        if missing:
+            yield Task(task.clip, tuple(missing))
+
+
+def _checked(rows: Rows, extractor: Extractor) -> Rows:
+    """Hold any extractor to the format: right shapes, finite values, zeros in invalid rows."""
+    rows.values = np.array(rows.values, np.float32)
+    length, width = len(rows.values), len(extractor.columns)
+    if not length or rows.values.shape != (length, width) or np.shape(rows.times) != (length, 2):
+        raise UserError(
+            f"the extractor {extractor.name} gave values of shape {rows.values.shape} and times of "
+            f"shape {np.shape(rows.times)}; they must be rows x {width} and rows x 2, with a row"
+        )
+    finite = np.isfinite(rows.values).all(axis=1)
+    if not finite.all():
+        text = f"{(~finite).sum()} of {length} rows were not finite, and are masked"
+        rows.problems.append(Problem(extractor.name, text))
+    rows.valid = finite if rows.valid is None else finite & rows.valid
+    rows.values[~rows.valid] = 0
+    return rows

@@ -1,0 +1,26 @@
+"""Feeds text extractors."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from affectmake.extraction import work
+from affectmake.extraction.work import Result, Task
+from affectmake.extractors.base import TextExtractor
+
+BATCH_TEXTS = 128
+
+
+class TextDriver:
+    def __init__(self, extractors: Mapping[str, TextExtractor]) -> None:
+        self._extractors = extractors
+
+    def run(self, tasks: Sequence[Task]) -> Iterator[Result]:
+        for task in tasks:
+            if not task.clip.text:
+                yield from work.masked(task, self._extractors, work.NO_TEXT)
+        for name, extractor in self._extractors.items():
+            wanted = [task for task in tasks if task.clip.text and name in task.features]
+            wanted.sort(key=lambda task: len(task.clip.text))  # like lengths need little padding
+            for first in range(0, len(wanted), BATCH_TEXTS):
+                batch = wanted[first : first + BATCH_TEXTS]
+                results = extractor.extract([task.clip.text for task in batch])
+                yield from ((task, name, rows) for task, rows in zip(batch, results, strict=True))

@@ -1,0 +1,12 @@
+"""One file per feature. Heavy libraries are imported in `load`, so that planning stays quick."""
+
+from affectmake.extractors.base import (
+    AudioExtractor,
+    Extractor,
+    FaceExtractor,
+    Rows,
+    Sound,
+    TextExtractor,
+)
+
+__all__ = ["AudioExtractor", "Extractor", "FaceExtractor", "Rows", "Sound", "TextExtractor"]

@@ -1,0 +1,106 @@
+"""The interface of an extractor, by what it reads: sound, faces or text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from affectmake.errors import Problem
+from affectmake.schema import Section
+from affectmake.weights import Weights
+
+if TYPE_CHECKING:
+    from affectmake.media.faces import Face
+
+
+@dataclass
+class Rows:
+    """One utterance's rows of one feature."""
+
+    values: np.ndarray
+    times: np.ndarray
+    valid: np.ndarray | None = None  # None: all rows are valid
+    tokens: Sequence[str] | None = None
+    word: Sequence[int] | np.ndarray | None = None
+    problems: list[Problem] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Sound:
+    """Mono float32 samples at the extractor's rate. `text` is empty unless it reads transcripts."""
+
+    samples: np.ndarray
+    text: str = ""
+
+
+class Extractor:
+    """An utterance's rows must not depend on what else is in its batch."""
+
+    name: ClassVar[str]
+    # Raise it with every change of the values, or cached ones would pass for new.
+    version: ClassVar[int] = 1
+    # Libraries that define the feature. Their versions are part of its recipe.
+    libraries: ClassVar[tuple[str, ...]] = ()
+    # Only settings that change values. Derive from `Pretrained` for an extractor with weights.
+    Settings: ClassVar[type[Section]] = Section
+    # Roughly the seconds on one core per second of speech. It balances jobs and progress.
+    cost: ClassVar[float] = 0.02
+    # Whether `load` uses its device. Networks get jobs of their own.
+    is_network: ClassVar[bool] = False
+    # Whether rows come with `tokens` and `word`.
+    has_tokens: ClassVar[bool] = False
+
+    # Set by the three kinds below: the modality, and the fields of a clip that enter the key.
+    modality: ClassVar[str]
+    reads: ClassVar[tuple[str, ...]]
+
+    columns: list[str]
+
+    def __init__(self, settings: Any, weights: Weights | None = None) -> None:
+        self.settings = settings
+        self._weights = weights
+
+    @property
+    def weights(self) -> Weights:
+        if self._weights is None:
+            raise TypeError(f"the Settings of {self.name} must derive from Pretrained")
+        return self._weights
+
+    def load(self, device: str) -> None:
+        """Import libraries, load networks and set `columns`. Called once per job."""
+
+    def number_columns(self, width: int) -> None:
+        self.columns = [f"{self.name}_{index}" for index in range(width)]
+
+
+class AudioExtractor(Extractor):
+    modality = "audio"
+    reads: ClassVar[tuple[str, ...]] = ("recording", "span", "channel")
+    sample_rate = 16000
+    # Shorter sounds are padded with silence.
+    min_seconds = 0.1
+
+    def extract(self, sounds: Sequence[Sound]) -> list[Rows]:
+        """Times count from the start of each sound."""
+        raise NotImplementedError
+
+
+class FaceExtractor(Extractor):
+    modality = "face"
+    reads = ("recording", "span", "region")
+
+    def extract(self, faces: Sequence[Face]) -> np.ndarray:
+        """One row per face."""
+        raise NotImplementedError
+
+
+class TextExtractor(Extractor):
+    modality = "text"
+    reads = ("transcript",)
+    has_tokens = True
+
+    def extract(self, texts: Sequence[str]) -> list[Rows]:
+        raise NotImplementedError

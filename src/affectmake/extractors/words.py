@@ -1,0 +1,43 @@
+"""When each word of the transcript is spoken, by CTC forced alignment, and how sure that is."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from affectmake.errors import Problem
+from affectmake.extractors.base import AudioExtractor, Rows, Sound
+from affectmake.media.alignment import align, spell
+from affectmake.weights import ModelName, Pretrained
+
+
+class Words(AudioExtractor):
+    name = "words"
+    reads = (*AudioExtractor.reads, "transcript")
+    cost = 0.2
+    is_network = True
+    has_tokens = True
+
+    class Settings(Pretrained):
+        model: ModelName = "facebook/wav2vec2-base-960h"
+
+    def load(self, device: str) -> None:
+        from affectmake.networks.ctc import CtcNetwork
+
+        self._network = CtcNetwork(self.weights, device)
+        self.sample_rate = self._network.sample_rate
+        self.columns = ["confidence"]
+
+    def extract(self, sounds: Sequence[Sound]) -> list[Rows]:
+        outputs = self._network.log_probs([sound.samples for sound in sounds])
+        return [self._align(s.text.split(), out) for s, out in zip(sounds, outputs, strict=True)]
+
+    def _align(self, words: list[str], log_probs: np.ndarray) -> Rows:
+        network, size = self._network, len(words)
+        spellings = [spell(word, network.vocabulary) for word in words]
+        rows = Rows(np.zeros((size, 1)), np.full((size, 2), np.nan), None, words, range(size))
+        if aligned := align(log_probs, spellings, network.blank, network.vocabulary.get("|")):
+            rows.times, rows.values = aligned[0] * network.frame_seconds, aligned[1][:, None]
+        else:
+            rows.valid = np.zeros(size, bool)
+            rows.problems.append(Problem(self.name, "the transcript is too long for the sound"))
+        return rows

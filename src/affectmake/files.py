@@ -1,0 +1,60 @@
+"""Digests, atomic writes, and where the workflow's own files are."""
+
+import hashlib
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+def workflow_root() -> Path:
+    """The folder of the Snakefile. In an editable install that is the checkout itself."""
+    package = Path(__file__).parent
+    installed = package / "workflow"
+    return installed if installed.is_dir() else package.parents[1]
+
+
+def digest_of(value: Any) -> str:
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Give a temporary path that becomes `path` only once it is whole and on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        yield temporary
+        with temporary.open("rb") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """A file that already holds `content` keeps its mtime, for whoever watches it."""
+    if not (path.is_file() and path.read_bytes() == content):
+        with atomic(path) as temporary:
+            temporary.write_bytes(content)
+
+
+def write_json(path: Path, value: Any, indent: int | None = None) -> None:
+    write_bytes(path, f"{json.dumps(value, indent=indent)}\n".encode())
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Read one of our own records. All can be made again, so a lost one reads as empty."""
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}

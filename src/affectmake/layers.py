@@ -1,0 +1,56 @@
+"""The layers of the settings: config.yaml < preset < the user's file < single keys."""
+
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from affectmake.errors import UserError, choose
+from affectmake.files import workflow_root
+
+
+def read_defaults() -> dict[str, Any]:
+    return read_layer(workflow_root() / "config.yaml")
+
+
+def stack_layers(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """Lay the user's layers over the defaults, and over the preset that they name."""
+    given = reduce(_merge, layers, dict[str, Any]())
+    presets = {path.stem: path for path in (workflow_root() / "presets").glob("*.yaml")}
+    name = given.pop("preset", None)
+    preset = read_layer(choose(presets, name, "preset")) if name else {}
+    return _merge(_merge(read_defaults(), preset), given)
+
+
+def read_layer(path: Path) -> dict[str, Any]:
+    try:
+        layer = yaml.safe_load(path.read_bytes()) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise UserError(f"cannot read the settings in {path}: {error}") from error
+    if not isinstance(layer, dict):
+        raise UserError(f"{path} must hold settings, as lines of `key: value`")
+    return layer
+
+
+def parse_assignment(assignment: str) -> dict[str, Any]:
+    """`a.b=VALUE` as a layer."""
+    key, equals, text = assignment.partition("=")
+    try:
+        layer = yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise UserError(f"--set {assignment}: the value is not valid YAML") from error
+    if not (key and equals):
+        raise UserError(f"--set takes KEY=VALUE, not '{assignment}'")
+    for part in reversed(key.strip().split(".")):
+        layer = {part: layer}
+    return layer
+
+
+def _merge(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(earlier)
+    for key, value in later.items():
+        both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = _merge(merged[key], value) if both else value
+    return merged

@@ -1,0 +1,1 @@
+"""Decoding, face tracking and word times."""

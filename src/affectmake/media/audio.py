@@ -1,0 +1,126 @@
+"""The sound of many spans of a recording, from one pass over it."""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import av
+import numpy as np
+import soxr
+
+from affectmake.media.container import Unreadable, decode, open_media, origin
+
+# Some containers round timestamps to milliseconds. Only a larger jump is a real gap or overlap.
+JITTER_SECONDS = 0.02
+
+
+@dataclass
+class Excerpt:
+    """The part of a span that the recording has sound for."""
+
+    rate: int
+    samples: np.ndarray  # channels x time
+    damaged: bool
+
+    def mono(self, channel: int | None) -> np.ndarray:
+        if channel is not None:
+            return self.samples[channel]
+        mix = self.samples.mean(axis=0)
+        energies = np.square(self.samples).sum(axis=1)
+        # Channels in opposite phase cancel in the mix.
+        cancelled = np.square(mix).sum() < 0.05 * energies.mean()
+        return self.samples[energies.argmax()] if cancelled else mix
+
+
+@dataclass
+class _Collector:
+    index: int
+    first: int
+    stop: int
+    blocks: list[tuple[int, np.ndarray]] = field(default_factory=list)
+    damaged: bool = False
+
+    def add(self, position: int, block: np.ndarray) -> None:
+        part = block[:, max(self.first - position, 0) : max(self.stop - position, 0)]
+        if part.size:
+            self.blocks.append((max(position - self.first, 0), part))
+
+    def excerpt(self, rate: int, channels: int, reached: int) -> Excerpt:
+        samples = np.zeros((channels, max(min(reached, self.stop) - self.first, 0)), np.float32)
+        for offset, part in self.blocks:
+            samples[:, offset : offset + part.shape[1]] = part
+        return Excerpt(rate, np.nan_to_num(samples, copy=False, posinf=1, neginf=-1), self.damaged)
+
+
+def read_sound(path: Path, spans: Sequence[tuple[float, float]]) -> Iterator[tuple[int, Excerpt]]:
+    """Yield each span's index and sound as soon as the span is over.
+
+    It never seeks: lossy decoders carry state, and a span must not depend on which others are read.
+    """
+    blocks = _blocks(path)
+    damaged = False
+    for opening in blocks:
+        if opening:
+            break
+        damaged = True
+    else:
+        raise Unreadable("none of its sound can be decoded")
+    rate, reached, block = opening
+    channels = len(block)
+    collectors = (_Collector(i, round(a * rate), round(b * rate)) for i, (a, b) in enumerate(spans))
+    waiting = deque(sorted(collectors, key=lambda collector: collector.first))
+    active: list[_Collector] = []
+    for item in itertools.chain([opening], blocks):
+        if item is None:
+            damaged = True
+            continue
+        _, position, block = item
+        reached = max(reached, position + block.shape[1])
+        while waiting and waiting[0].first < reached:
+            active.append(waiting.popleft())
+        for collector in active:
+            collector.add(position, block)
+            collector.damaged |= damaged
+            if collector.stop <= reached:
+                yield collector.index, collector.excerpt(rate, channels, reached)
+        active, damaged = [c for c in active if c.stop > reached], False
+        if not (active or waiting):
+            return
+    for collector in [*active, *waiting]:
+        collector.damaged |= damaged
+        yield collector.index, collector.excerpt(rate, channels, reached)
+
+
+def resample(samples: np.ndarray, rate: int, to_rate: int) -> np.ndarray:
+    """Give the samples that `librosa.load` would."""
+    if rate == to_rate:
+        return samples
+    length = math.ceil(len(samples) * to_rate / rate)
+    resampled = soxr.resample(samples, rate, to_rate, quality="HQ")[:length]
+    return np.pad(resampled, (0, length - len(resampled)))
+
+
+def _blocks(path: Path) -> Iterator[tuple[int, int, np.ndarray] | None]:
+    """The rate, the position in samples, and the samples of each frame; None for damage."""
+    with open_media(path) as container:
+        zero = origin(container)
+        rate, layout, position, form = 0, None, None, None
+        for frame in decode(container, container.streams.audio[0]):
+            if frame is None:
+                yield None
+                continue
+            # Broadcasts change format midway. All is converted to the first frame's.
+            if form != (form := (frame.format.name, frame.layout.name, frame.sample_rate)):
+                rate, layout = rate or frame.sample_rate, layout or frame.layout
+                to_float = av.AudioResampler("flt", layout, rate)
+            stamped = None if frame.time is None else round((frame.time - zero) * rate)
+            if position is None:
+                position = stamped or 0
+            elif stamped is not None and abs(stamped - position) > JITTER_SECONDS * rate:
+                position = stamped
+            for converted in to_float.resample(frame):
+                yield rate, position, converted.to_ndarray().reshape(converted.samples, -1).T
+                position += converted.samples

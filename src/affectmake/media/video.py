@@ -1,0 +1,124 @@
+"""Upright pictures at given times, for many spans of a recording, from one pass over it."""
+
+import heapq
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import av
+import numpy as np
+from av.container import InputContainer
+from PIL import Image
+
+from affectmake.media.container import Unreadable, decode, open_media, origin, picture_stream
+
+# Some containers round timestamps to milliseconds.
+TOLERANCE = 0.001
+SEEK_BEYOND = 10.0
+
+
+class Sample(NamedTuple):
+    """One row of a span. `picture` is None where the recording shows nothing yet, or is damaged."""
+
+    start: float
+    end: float
+    picture: Image.Image | None
+
+
+def read_pictures(
+    path: Path, spans: Sequence[tuple[float, float]], fps: float
+) -> Iterator[tuple[int, Sample | None]]:
+    """Yield a span's index with what is on screen at its start, and every 1/fps s from there.
+
+    A span's index comes with None once the span is over.
+    """
+    due = [(start, index, 0) for index, (start, _) in enumerate(spans)]
+    heapq.heapify(due)
+    with open_media(path) as container:
+        screen = _Screen(container)
+        while due:
+            time, index, row = heapq.heappop(due)
+            start, end = spans[index]
+            if (row and time > end - TOLERANCE) or not screen.advance(time):
+                yield index, None
+                continue
+            stop = min(time + 1 / fps, end)
+            picture = screen.picture(before=stop)
+            yield index, Sample(time, stop, picture)
+            heapq.heappush(due, (start + (row + 1) / fps, index, row + 1))
+
+
+class _Timed(NamedTuple):
+    start: float
+    seconds: float
+    frame: av.VideoFrame | None
+
+
+class _Screen:
+    """Plays a stream forwards, and converts only the frames that are asked for."""
+
+    _shown: _Timed | None
+    _next: _Timed | None
+
+    def __init__(self, container: InputContainer) -> None:
+        self._container = container
+        self._stream: Any = picture_stream(container)
+        self._origin = origin(container)
+        self._can_seek = True
+        self._restart(need_key_frame=False)
+        if self._next is None:
+            raise Unreadable("none of its picture can be decoded")
+
+    def advance(self, time: float) -> bool:
+        """Play up to `time`. False if the stream is over by then."""
+        if self._can_seek and self._next and time - self._next.start > SEEK_BEYOND:
+            self._seek(time)
+        while self._next and self._next.start <= time + TOLERANCE:
+            self._shown, self._next = self._next, next(self._frames, None)
+        shown = self._shown
+        return bool(self._next or (shown and time < shown.start + shown.seconds - TOLERANCE))
+
+    def picture(self, before: float) -> Image.Image | None:
+        """What is on screen; or the stream's first frame, if that comes `before` the row ends."""
+        timed = self._shown or (self._next if self._next and self._next.start < before else None)
+        if timed is None or timed.frame is None:
+            return None
+        frame, aspect = timed.frame, self._stream.sample_aspect_ratio or 1
+        pixels = frame.to_ndarray(format="rgb24", width=max(round(frame.width * aspect), 1))
+        return Image.fromarray(np.rot90(pixels, round(frame.rotation / 90)))
+
+    def _seek(self, time: float) -> None:
+        """Formats without an index can land too late, so back off until one lands in time."""
+        margin = 0.0
+        while True:
+            target = max(time - margin, 0)
+            self._container.seek(
+                math.floor((self._origin + target) / self._stream.time_base), stream=self._stream
+            )
+            self._restart(need_key_frame=target > 0)
+            if target == 0 or (self._next and self._next.start <= time):
+                # With key frames this far apart, seeking would decode the same frames over again.
+                self._can_seek = bool(self._next and time - self._next.start < 3 * SEEK_BEYOND)
+                return
+            margin = 2 * margin + 2
+
+    def _restart(self, need_key_frame: bool) -> None:
+        self._frames = self._timed_frames(need_key_frame)
+        self._shown = None
+        self._next = next(self._frames, None)
+
+    def _timed_frames(self, need_key_frame: bool) -> Iterator[_Timed]:
+        usual = 1 / float(self._stream.guessed_rate or 25)
+        expected, started = 0.0, False
+        for frame in decode(self._container, self._stream):
+            started = started or (frame is not None and (frame.key_frame or not need_key_frame))
+            if not started:
+                continue
+            if frame is None:
+                yield _Timed(expected, 0, None)
+                continue
+            start = expected if frame.time is None else frame.time - self._origin
+            seconds = float(frame.duration * self._stream.time_base) if frame.duration else usual
+            expected = start + seconds
+            yield _Timed(start, seconds, frame)

@@ -1,0 +1,1 @@
+"""All torch modules. Nothing here is imported before a job needs it."""

@@ -1,0 +1,69 @@
+"""Choosing the device, loading weights, and forming batches."""
+
+import ctypes
+import platform
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from safetensors.torch import load_file
+
+from affectmake.errors import UserError
+from affectmake.weights import Weights
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+
+
+def choose_device(setting: str) -> torch.device:
+    """Resolve the `device` setting, and set the process up for exact float32 on it."""
+    if setting == "auto":
+        setting = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(setting)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise UserError(f"`device` is {setting}, and this machine has no such GPU")
+    # TF32 keeps three digits, and a feature must be the same on every device.
+    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = False
+    if platform.libc_ver()[0] == "glibc":
+        # By default each large tensor is mapped afresh, and page faults take a third of the time.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 64 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+    return device
+
+
+def read_state(weights: Weights) -> dict[str, torch.Tensor]:
+    state: dict[str, torch.Tensor] = {}
+    for file in weights.files():
+        is_safetensors = file.suffix == ".safetensors"
+        state |= load_file(file) if is_safetensors else torch.load(file, "cpu", weights_only=True)
+    return state
+
+
+@contextmanager
+def loading(weights: Weights, kind: str) -> Iterator[None]:
+    """Whatever a library raises on files that do not fit becomes one message that names them."""
+    try:
+        yield
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:300]
+        source = weights.own_file or weights.folder
+        raise UserError(f"cannot load {source} as {kind}: {cause}") from error
+
+
+def by_length(lengths: Sequence[int], budget: int) -> list[list[int]]:
+    """Group indices, longest first, so that no group pads to more than `budget` in all."""
+    groups: list[list[int]] = []
+    for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
+        if groups and lengths[groups[-1][0]] * (len(groups[-1]) + 1) <= budget:
+            groups[-1].append(index)
+        else:
+            groups.append([index])
+    return groups
+
+
+def padding_mask(lengths: Sequence[int], device: torch.device) -> torch.Tensor:
+    """True at the real positions of a padded batch."""
+    return torch.arange(max(lengths), device=device) < torch.tensor(lengths, device=device)[:, None]

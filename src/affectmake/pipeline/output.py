@@ -1,0 +1,69 @@
+"""The output folder."""
+
+import errno
+import fcntl
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from affectmake.corpus.utterance import Corpus
+from affectmake.errors import UserError
+from affectmake.files import read_json, sha256_of, write_bytes, write_json
+from affectmake.tables import format_table
+
+
+@dataclass(frozen=True)
+class Output:
+    root: Path
+
+    def feature(self, name: str) -> Path:
+        return self.root / "features" / f"{name}.h5"
+
+    def record(self, name: str) -> Path:
+        """One of our own notes on the last run. Losing it costs no computation."""
+        return self.root / ".affectmake" / f"{name}.json"
+
+    def feature_attributes(self, name: str) -> dict[str, Any]:
+        """Empty if the file is missing or damaged."""
+        from affectmake.store.feature_file import FeatureFile
+
+        try:
+            with FeatureFile(self.feature(name)) as file:
+                return dict(file.attributes)
+        except OSError:
+            return {}
+
+    def lock(self) -> IO[str]:
+        """Held while the returned file is open, so a killed run leaves nothing to unlock."""
+        path = self.record("lock").with_suffix("")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = path.open("w")
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise UserError(f"another run is writing to {self.root}") from error
+        except OSError as error:  # some cluster file systems have no locks
+            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+                raise
+        return file
+
+    def refuse_own_input(self, corpus: Corpus) -> None:
+        if self.root.resolve() == corpus.source.parent.resolve() and (
+            corpus.source.name == "utterances.csv" or corpus.layout != "manifest"
+        ):
+            raise UserError(
+                f"{self.root} holds the corpus, and the utterances.csv written there would take "
+                "its place. Choose another output folder, or run on a copy of the table."
+            )
+
+    def write_utterances(self, corpus: Corpus) -> None:
+        """Someone may have typed labels into the last one, so a changed file is kept."""
+        path, content = self.root / "utterances.csv", format_table(corpus.columns, corpus.rows())
+        digest = hashlib.sha256(content).hexdigest()
+        ours = (digest, read_json(self.record("utterances")).get("sha256"))
+        if path.is_file() and (found := sha256_of(path)) not in ours:
+            kept = path.rename(path.with_name(f"utterances.edited-{found[:8]}.csv"))
+            print(f"{path} was edited by hand, and is kept as {kept.name}", flush=True)
+        write_bytes(path, content)
+        write_json(self.record("utterances"), {"sha256": digest})

@@ -1,0 +1,53 @@
+"""problems.csv, and the limit on lost recordings."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from affectmake.corpus.utterance import Corpus
+from affectmake.errors import LOST, Problem, UserError, listing
+from affectmake.files import write_bytes
+from affectmake.media.recordings import Recording
+from affectmake.tables import format_table
+
+Found = Iterable[tuple[str, Problem]]
+
+
+def media_names(corpus: Corpus) -> dict[str, str]:
+    """Each utterance's file, as the corpus names it."""
+    folder = f"{corpus.source.parent}/"
+    return {u.id: str(u.media).removeprefix(folder) for u in corpus.utterances if u.media}
+
+
+def unreadable(ids: Iterable[str], recordings: Iterable[Recording | None]) -> Found:
+    pairs = zip(ids, recordings, strict=True)
+    return [(id_, Problem(LOST, r.fault)) for id_, r in pairs if r and r.fault]
+
+
+class ProblemTable:
+    def __init__(self, ids: Iterable[str], media: Mapping[str, str], found: Found) -> None:
+        self._media = media
+        self._by_id: dict[str, dict[Problem, None]] = {id_: {} for id_ in ids}
+        for id_, problem in found:
+            self._by_id[id_][problem] = None
+
+    def rows(self) -> Iterator[tuple[str, str, str]]:
+        for id_, problems in self._by_id.items():
+            for stage, text in problems:
+                yield id_, stage, f"{self._media[id_]}: {text}" if stage == LOST else text
+
+    def write(self, path: Path) -> None:
+        write_bytes(path, format_table(("id", "stage", "problem"), self.rows()))
+
+    def counts(self) -> dict[str, int]:
+        """The number of utterances with a problem at each stage."""
+        return Counter(stage for id_, stage in dict.fromkeys(row[:2] for row in self.rows()))
+
+    def refuse_heavy_loss(self, max_lost: float) -> None:
+        lost = {self._media[id_]: text for id_, stage, text in self.rows() if stage == LOST}
+        total = len(set(self._media.values()))
+        if len(lost) > max(1, max_lost * total):
+            heading = (
+                f"{len(lost)} of {total} recordings cannot be used (`max_lost` is {max_lost:g})"
+            )
+            raise UserError(listing(heading, list(lost.values())))

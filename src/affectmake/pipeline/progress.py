@@ -1,0 +1,76 @@
+"""Progress across jobs. They may run on other machines, so each reports through a small file."""
+
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from affectmake.files import read_json, write_json
+
+REPORT_SECONDS = 1.0
+# A log file gets a line this often; a terminal's line is rewritten all the time.
+LOG_SECONDS = 30.0
+# Before this share is done, start-up is most of the time spent, and no estimate is sound.
+ESTIMATE_FROM = 0.03
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
+
+
+class Reporter:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._due = 0.0
+
+    def __call__(self, share: float, note: str) -> None:
+        if time.monotonic() >= self._due or share >= 1:
+            write_json(self._path, {"share": min(share, 1), "note": note})
+            self._due = time.monotonic() + REPORT_SECONDS
+
+
+class Monitor(threading.Thread):
+    """Shows each phase in turn. A phase maps its jobs' report files to their costs."""
+
+    def __init__(self, phases: Mapping[str, Mapping[Path, float]]) -> None:
+        super().__init__(daemon=True)
+        self._phases = phases
+        self._stopped = threading.Event()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self.join()
+
+    def run(self) -> None:
+        on_terminal = sys.stdout.isatty()
+        for title, costs in self._phases.items():
+            started = logged = time.monotonic()
+            share = 0.0
+            while share < 1 - 1e-9 and not self._stopped.wait(REPORT_SECONDS):
+                share, note = _read(costs)
+                now = time.monotonic()
+                line = progress_line(title, share, note, now - started)
+                if on_terminal:
+                    print(f"\r{line}\033[K", end="", flush=True)
+                elif now - logged > LOG_SECONDS:
+                    print(line, flush=True)
+                    logged = now
+            if on_terminal:
+                print("\r\033[K", end="", flush=True)
+
+
+def progress_line(title: str, share: float, note: str, elapsed: float) -> str:
+    parts = [f"{title}: {share:.0%}", note]
+    if share >= ESTIMATE_FROM:
+        parts.append(f"about {duration(elapsed * (1 - share) / share)} left")
+    return ", ".join(filter(None, parts))
+
+
+def _read(costs: Mapping[Path, float]) -> tuple[float, str]:
+    reports = {path: read_json(path) for path in costs}
+    done = sum(reports[path].get("share", 0) * cost for path, cost in costs.items())
+    return done / sum(costs.values()), max(report.get("note", "") for report in reports.values())

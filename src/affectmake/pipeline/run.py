@@ -1,0 +1,134 @@
+"""One run, from the scheduler's side: plan it, hand over its jobs, watch them, and sum up."""
+
+import atexit
+import secrets
+import shutil
+import sys
+import time
+from pathlib import Path
+
+from affectmake.errors import UserError, listing
+from affectmake.files import digest_of, read_json, write_json
+from affectmake.memo import FileMemo
+from affectmake.pipeline import frozen
+from affectmake.pipeline.explain import explain, remember
+from affectmake.pipeline.jobs import make_jobs
+from affectmake.pipeline.output import Output
+from affectmake.pipeline.plan import make_plan
+from affectmake.pipeline.problems import ProblemTable, unreadable
+from affectmake.pipeline.progress import Monitor
+from affectmake.pipeline.publish import Publication
+from affectmake.pipeline.summary import run_record, summarise
+from affectmake.settings import Setup
+
+# Relative to the scheduler's working folder, so no character of OUT's name reaches a file pattern.
+SCRATCH = Path(".snakemake/affectmake")
+PHASES = {"extract": "Extracting features", "train": "Training"}
+
+
+class Run:
+    """Planning changes nothing in the output folder unless `for_real`."""
+
+    def __init__(self, setup: Setup, cores: int, for_real: bool) -> None:
+        self._started = time.monotonic()
+        self._output = Output(setup.settings.out)
+        prefix = digest_of(str(self._output.root))[:8]
+        self._folder = SCRATCH / f"{prefix}-{secrets.token_hex(4)}"
+        atexit.register(shutil.rmtree, self._folder.absolute(), ignore_errors=True)
+        if for_real:
+            self._lock = self._output.lock()
+            for left_by_a_kill in SCRATCH.glob(f"{prefix}-*"):
+                shutil.rmtree(left_by_a_kill, ignore_errors=True)
+
+        self._memo = FileMemo(setup.store / "files.json")
+        self._plan = make_plan(setup, self._memo, may_fetch=for_real)
+        self._publication = Publication.of(self._plan)
+        self._jobs = make_jobs(self._plan, self._publication, cores)
+
+    def hand_over(self) -> list[str]:
+        """Outline the jobs for the scheduler, and name the files that it has to make."""
+        outline = frozen.write_outline(self._folder, self._jobs)
+        # The outline exists already. With no file at all, Snakemake would still run its target.
+        receipts = (frozen.job_file(self._folder, job, "done") for job in self._jobs[-1:])
+        return [str(path) for path in (outline, *receipts)]
+
+    def preview(self) -> None:
+        self._announce("Would")
+        for name, why in self._plan.skipped.items():
+            print(f"  skip {name}: {why}", flush=True)
+        self._known_problems().refuse_heavy_loss(self._publication.max_lost)
+
+    def prepare(self) -> None:
+        """Do all that can fail quickly before the first job starts."""
+        self._announce("Will")
+        self._memo.save()
+        self._output.write_utterances(self._plan.corpus)
+        if not self._jobs:
+            self.finish()
+            return
+        write_json(self._output.root / "run.json", run_record(self._plan, finished=False), indent=2)
+        problems = self._known_problems()
+        try:
+            problems.refuse_heavy_loss(self._publication.max_lost)
+        except UserError:
+            problems.write(self._output.root / "problems.csv")
+            raise
+        for job in self._jobs:
+            job.weights = {name: self._plan.weights.fetch(s) for name, s in job.pretrained.items()}
+            frozen.freeze(self._folder, job, self._plan.setup.settings.plugins)
+        self._memo.save()
+
+    def watch(self) -> None:
+        phases: dict[str, dict[Path, float]] = {}
+        for job in self._jobs:
+            if job.rule in PHASES:
+                report = frozen.job_file(self._folder, job, "progress")
+                phases.setdefault(PHASES[job.rule], {})[report] = job.cost
+        self._monitor = Monitor(phases)
+        self._monitor.start()
+
+    def finish(self) -> None:
+        if self._jobs:
+            self._end_jobs()
+            remember(self._plan)
+        record = run_record(self._plan, finished=True) | {
+            "seconds": round(time.monotonic() - self._started, 1),
+            "jobs": {
+                f"{job.rule}-{job.name}": read_json(frozen.job_file(self._folder, job, "done"))
+                for job in self._jobs
+            },
+        }
+        write_json(self._output.root / "run.json", record, indent=2)
+        print(*summarise(record, read_json(self._output.record("published"))), sep="\n", flush=True)
+
+    def fail(self) -> None:
+        """Show why jobs failed, where they could say."""
+        self._end_jobs()
+        causes = []
+        for job in self._jobs:
+            if failure := read_json(frozen.job_file(self._folder, job, "error")):
+                log = self._output.root / "logs" / f"{job.rule}-{job.name}.log"
+                causes.append(failure["text"] + ("" if failure["expected"] else f" (see {log})"))
+        if causes:
+            message = listing("the run stopped", list(dict.fromkeys(causes)))
+            print(UserError(message).render(), file=sys.stderr, flush=True)
+
+    def _announce(self, verb: str) -> None:
+        print(self._plan.corpus.describe())
+        if self._jobs:
+            steps = list(explain(self._plan)) or ["write the result tables from the cache"]
+            print(f"{verb}:", *steps, sep="\n  ", flush=True)
+        else:
+            print("Nothing to do: all results are up to date.", flush=True)
+
+    def _known_problems(self) -> ProblemTable:
+        plan = self._plan
+        lost = unreadable(plan.ids, (clip.recording for clip in plan.clips))
+        return ProblemTable(plan.ids, self._publication.media, [*plan.corpus.problems, *lost])
+
+    def _end_jobs(self) -> None:
+        self._monitor.stop()
+        logs = self._output.root / "logs"
+        logs.mkdir(exist_ok=True)
+        for log in self._folder.glob("*/*.log"):
+            shutil.copyfile(log, logs / f"{log.parent.name}-{log.name}")

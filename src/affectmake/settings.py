@@ -1,0 +1,176 @@
+"""The schema of the settings."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from pydantic import BeforeValidator, Field, ValidationError, create_model
+
+from affectmake.errors import UserError, choose, listing, suggest
+from affectmake.extractors.base import Extractor
+from affectmake.extractors.faces import Faces, Video
+from affectmake.layers import stack_layers
+from affectmake.models.base import Model
+from affectmake.registry import discover
+from affectmake.schema import AbsolutePath, Name, Section
+from affectmake.training.schedule import Schedule
+
+S = TypeVar("S", bound=Section)
+T = TypeVar("T")
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return [value] if isinstance(value, int) else value
+
+
+Several = Annotated[list[T], BeforeValidator(_as_list)]
+
+
+class Protocol(Schedule):
+    """The training settings that an experiment can override."""
+
+    targets: Several[str] = Field(min_length=1)
+    seeds: Several[Annotated[int, Field(ge=0, lt=2**32)]] = Field(min_length=1)
+    task: Literal["auto", "regression", "classification"]
+
+
+class Train(Protocol):
+    models: Several[Name]
+
+
+class Plugins(Section):
+    plugins: Several[AbsolutePath]
+
+
+class Settings(Plugins):
+    """The keys of config.yaml. Each extractor and model adds its own `Settings`, under its name."""
+
+    corpus: AbsolutePath
+    out: AbsolutePath
+    features: Several[Name] = Field(min_length=1)
+    until: Literal["features", "metrics"]
+    store: AbsolutePath | None
+    device: str = Field(pattern=r"^(auto|cpu|cuda(:\d{1,2})?)$")
+    precision: Literal["exact"]
+    workers: int | None = Field(ge=1)
+    max_lost: float = Field(ge=0, le=1)
+    variants: dict[Name, dict[str, Any]]
+    experiments: dict[Name, dict[str, Any]]
+    video: Video
+    train: Train
+
+
+@dataclass(frozen=True)
+class Experiment:
+    model: type[Model]
+    settings: Section
+    protocol: Protocol
+    features: list[str] | None  # None: those of the run
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Checked settings, with names resolved to extractors and models."""
+
+    settings: Settings
+    extractors: dict[str, tuple[type[Extractor], Section]]
+    experiments: dict[str, Experiment]
+
+    @property
+    def store(self) -> Path:
+        return self.settings.store or self.settings.out / "store"
+
+    def dump(self) -> dict[str, Any]:
+        """Settings that give this set-up again from any working folder."""
+        dumped = self.settings.model_dump(mode="json")
+        for name in self.settings.variants:
+            dumped["variants"][name] |= self.extractors[name][1].model_dump(mode="json")
+        return dumped
+
+
+def load_setup(layers: Iterable[Mapping[str, Any]]) -> Setup:
+    raw = stack_layers(layers)
+    plugins = _validate(Plugins, {"plugins": raw["plugins"]}).plugins
+    extractors = discover("affectmake.extractors", Extractor, plugins)
+    models = discover("affectmake.models", Model, plugins)
+    del extractors[Faces.name]  # its settings are `video`
+    for name in extractors.keys() & models.keys() | {*extractors, *models} & {
+        *Settings.model_fields
+    }:
+        raise UserError(f"a plug-in uses the name '{name}', which is taken")
+    sections: dict[str, Any] = {n: (cls.Settings, ...) for n, cls in (extractors | models).items()}
+    schema = create_model("Settings", __base__=Settings, **sections)
+    settings = _validate(schema, {name: {} for name in sections} | raw)
+
+    features = {name: (cls, getattr(settings, name)) for name, cls in extractors.items()}
+    features[Faces.name] = (Faces, settings.video)
+    for name, declared in settings.variants.items():
+        if name.lower() in map(str.lower, features):
+            raise UserError(f"variants.{name}: a feature of that name exists already")
+        rest = dict(declared)
+        cls = choose(extractors, rest.pop("extractor", ""), f"variants.{name}.extractor")
+        features[name] = (cls, _validate(cls.Settings, rest, f"variants.{name}"))
+    for name in settings.features:
+        choose(features, name, "features")
+
+    declared_all = {name: {"model": name} for name in settings.train.models} | settings.experiments
+    experiments = {
+        name: _experiment(name, declared, settings, models, features)
+        for name, declared in declared_all.items()
+    }
+    return Setup(settings, features, experiments)
+
+
+def _experiment(
+    name: str,
+    declared: Mapping[str, Any],
+    settings: Settings,
+    models: Mapping[str, type[Model]],
+    features: Mapping[str, Any],
+) -> Experiment:
+    where, rest = f"experiments.{name}", dict(declared)
+    is_declared = name in settings.experiments
+    model = choose(
+        models, rest.pop("model", ""), f"{where}.model" if is_declared else "train.models"
+    )
+    schema = create_model(
+        "Experiment", __base__=(Protocol, model.Settings), features=(Several[Name] | None, None)
+    )
+    inherited = settings.train.model_dump(exclude={"models"})
+    both = dict(_validate(schema, inherited | dict(getattr(settings, model.name)) | rest, where))
+    chosen = both.pop("features")
+    for feature in chosen or []:
+        choose(features, feature, f"{where}.features")
+    protocol = Protocol(**{key: both.pop(key) for key in Protocol.model_fields})
+    return Experiment(model, model.Settings(**both), protocol, chosen)
+
+
+def _validate(schema: type[S], raw: Mapping[str, Any], within: str = "") -> S:
+    try:
+        return schema.model_validate(raw)
+    except ValidationError as failure:
+        messages = []
+        for error in failure.errors():
+            path = [str(part) for part in error["loc"]]
+            key = ".".join(filter(None, [within, *path]))
+            if error["type"] == "extra_forbidden":
+                messages.append(f"unknown key '{key}'; {suggest(path[-1], _keys(schema, path))}")
+            elif error["type"] == "missing":
+                messages.append(f"{key} must be set")
+            elif error["type"] == "model_type":
+                messages.append(f"{key} is {error['input']!r}, but must hold keys of its own")
+            else:
+                messages.append(f"{key} is {error['input']!r}. {error['msg']}")
+        raise UserError(listing("settings", messages)) from failure
+
+
+def _keys(schema: Any, path: list[str]) -> list[str]:
+    """The keys allowed beside the last of `path`."""
+    for part in path[:-1]:
+        annotation = schema.model_fields[part].annotation
+        kinds = (annotation, *get_args(annotation))
+        schema = next((kind for kind in kinds if hasattr(kind, "model_fields")), Section)
+    return list(schema.model_fields)

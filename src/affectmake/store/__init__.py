@@ -1,0 +1,1 @@
+"""Recipes, keys, and the HDF5 files that hold features."""

@@ -1,0 +1,124 @@
+"""Reading tables as people save them, and writing ones that are safe to open in a spreadsheet."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from affectmake.errors import UserError
+
+SUFFIXES = (".csv", ".tsv", ".xlsx")
+MAX_BYTES = 500_000_000
+MAX_ROWS = 1_000_000
+HEADER_WITHIN = 20
+
+# A spreadsheet runs a cell that starts like a formula. Negative numbers and YouTube ids such as
+# `-3g5yACwYnA_1` can run nothing and must match the feature files, so they stay as they are.
+_FORMULA = re.compile(r"'*(?:[=@\t\r]|[-+](?![\w.+-]*\Z))")
+
+Lines = list[tuple[int, list[str]]]
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: dict[str, str]
+
+
+def column_name(cell: str) -> str:
+    return " ".join(cell.lower().split())
+
+
+def read_table(path: Path, expected: Collection[str]) -> list[Row]:
+    """The rows under the header, which is the line that names most of the `expected` columns."""
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for a table")
+    is_workbook = path.suffix.lower() == ".xlsx"
+    lines = _read_workbook(path) if is_workbook else _read_delimited(path, expected)
+    top = [_named(cells, expected) for _, cells in lines[:HEADER_WITHIN]]
+    if not any(top):
+        raise UserError(f"{path} has no header line with any of the columns {', '.join(expected)}")
+    (header_line, header), *body = lines[top.index(max(top)) :]
+    names = [column_name(cell) for cell in header]
+    if twice := sorted({name for name in names if name and names.count(name) > 1}):
+        raise UserError(f"{path}, line {header_line}: two columns are called '{twice[0]}'")
+    rows = []
+    for line, cells in body:
+        if any(cells[len(names) :]):
+            raise UserError(
+                f"{path}, line {line}: {len(cells)} cells under {len(names)} column names. "
+                "Put text that holds the separator in double quotes."
+            )
+        padded = cells + [""] * (len(names) - len(cells))
+        rows.append(Row(line, {n: _unguard(c) for n, c in zip(names, padded, strict=False) if n}))
+    return rows
+
+
+def format_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_guard, columns))
+    writer.writerows(map(_guard, row) for row in rows)
+    return text.getvalue().encode()
+
+
+def _guard(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _unguard(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _named(cells: Iterable[str], expected: Collection[str]) -> int:
+    return len({column_name(cell).strip('"') for cell in cells} & set(expected))
+
+
+def _keep(path: Path, lines: Lines, line: int, cells: Iterable[str]) -> None:
+    stripped = [cell.strip() for cell in cells]
+    if any(stripped):
+        lines.append((line, stripped))
+    if line > MAX_ROWS:
+        raise UserError(f"{path} has over {MAX_ROWS:,} lines, the limit for a table")
+
+
+def _read_delimited(path: Path, expected: Collection[str]) -> Lines:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from error
+    top = text.lstrip().split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
+    separator = max(",;\t|", key=lambda s: max(_named(line.split(s), expected) for line in top))
+    # Strict, or one stray quote would silently swallow the rows after it.
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    lines: Lines = []
+    line = 1
+    try:
+        for cells in reader:
+            _keep(path, lines, line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise UserError(
+            f"{path}, line {line}: {error}. A cell that starts with a double quote must end with "
+            "one, and quotes inside it are doubled."
+        ) from error
+    return lines
+
+
+def _read_workbook(path: Path) -> Lines:
+    import openpyxl
+
+    lines: Lines = []
+    try:
+        sheet = openpyxl.load_workbook(path, read_only=True, data_only=True).worksheets[0]
+        sheet.reset_dimensions()  # some programs record a wrong size, which would cut rows off
+        for line, cells in enumerate(sheet.iter_rows(values_only=True), start=1):
+            _keep(path, lines, line, ("" if cell is None else str(cell) for cell in cells))
+    except (UserError, OSError):
+        raise
+    except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise
+        raise UserError(f"{path} is not a readable .xlsx workbook ({error})") from error
+    return lines

@@ -1,0 +1,1 @@
+"""Targets, batches, the training loop and metrics."""

@@ -1,0 +1,10 @@
+from pydantic import Field
+
+from affectmake.schema import Section
+
+
+class Schedule(Section):
+    """The settings that every model's training loop gets."""
+
+    epochs: int = Field(ge=1)
+    batch_size: int = Field(ge=1)

@@ -1,0 +1,7 @@
+"""The entry of every rule. What a job does was frozen when the run was planned."""
+
+from pathlib import Path
+
+from affectmake.pipeline.frozen import run_frozen
+
+run_frozen(Path(snakemake.output.receipt), Path(snakemake.log[0]))
