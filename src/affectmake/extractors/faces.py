@@ -33,12 +33,14 @@ class Faces(FaceExtractor):
     is_network = True
 
     def load(self, device: str) -> None:
+        import torch
         from facenet_pytorch import MTCNN
 
         from affectmake.media.faces import COLUMNS
         from affectmake.networks.runtime import choose_device
 
         self._detector = MTCNN(min_face_size=MIN_FACE_PIXELS, device=choose_device(device)).eval()
+        self._detector.to(memory_format=torch.channels_last)  # pooling is far faster so
         self.columns = COLUMNS
 
     def detect(self, pictures: Sequence[Image]) -> list[np.ndarray]:

@@ -1,5 +1,6 @@
 """Following one face through an utterance, and cutting it out aligned."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +9,7 @@ from PIL import Image
 CROP_SIZE = 224
 # Where the eyes, the nose and the corners of the mouth go in a crop. It holds brow to chin.
 _TEMPLATE = CROP_SIZE * np.array(
-    [0.365 + 0.41j, 0.635 + 0.41j, 0.5 + 0.565j, 0.39 + 0.71j, 0.61 + 0.71j]
+    [0.345 + 0.4j, 0.655 + 0.4j, 0.5 + 0.575j, 0.375 + 0.74j, 0.625 + 0.74j]
 )
 # The least overlap between a track's last box and its next.
 SAME_FACE = 0.1
@@ -21,10 +22,26 @@ COLUMNS = ["left", "top", "right", "bottom", "confidence"] + [
 
 @dataclass(frozen=True)
 class Face:
-    """A face in one frame: its row of the face track, in pixels, and its aligned RGB crop."""
+    """A face in one frame: its row of the face track, in pixels, and the picture around it."""
 
     row: np.ndarray
-    crop: np.ndarray
+    patch: Image.Image
+    # A point z of the crop, as a complex number, lies at turn * z + shift in the patch.
+    turn: complex
+    shift: complex
+
+    @property
+    def crop(self) -> np.ndarray:
+        """The aligned face: height x width x RGB, from 0 to 255.
+
+        Not rounded, or the last digit of a landmark could flip pixels and show in the features.
+        """
+        turn, shift = self.turn, self.shift
+        affine = (turn.real, -turn.imag, shift.real, turn.imag, turn.real, shift.imag)
+        size, method = (CROP_SIZE, CROP_SIZE), Image.Transform.AFFINE
+        bands = (band.convert("F") for band in self.patch.split())
+        warped = (band.transform(size, method, affine, Image.Resampling.BILINEAR) for band in bands)
+        return np.stack([np.asarray(band) for band in warped], axis=-1)
 
 
 def cut_out(picture: Image.Image, row: np.ndarray) -> Face:
@@ -36,13 +53,11 @@ def cut_out(picture: Image.Image, row: np.ndarray) -> Face:
     # Pillow's affine transform does not smooth, so a large face is first reduced.
     factor = max(int(abs(turn)), 1)
     turn, shift = turn / factor, shift / factor
-    crop = (picture.reduce(factor) if factor > 1 else picture).transform(
-        (CROP_SIZE, CROP_SIZE),
-        Image.Transform.AFFINE,
-        (turn.real, -turn.imag, shift.real, turn.imag, turn.real, shift.imag),
-        Image.Resampling.BILINEAR,
-    )
-    return Face(row, np.asarray(crop))
+    corners = turn * CROP_SIZE * np.array([0, 1, 1j, 1 + 1j]) + shift
+    left, top = (math.floor(axis.min()) - 1 for axis in (corners.real, corners.imag))
+    right, bottom = (math.ceil(axis.max()) + 1 for axis in (corners.real, corners.imag))
+    patch = picture.crop((factor * left, factor * top, factor * right, factor * bottom))
+    return Face(row, patch.reduce(factor), turn, shift - complex(left, top))
 
 
 @dataclass

@@ -16,6 +16,8 @@ from affectmake.media.container import Unreadable, decode, open_media, origin, p
 # Some containers round timestamps to milliseconds.
 TOLERANCE = 0.001
 SEEK_BEYOND = 10.0
+# Formats that time every frame. In others, such as MPEG-PS, a seek can shift the timestamps.
+SEEKABLE = ("mov", "matroska", "avi", "mpegts")
 
 
 class Sample(NamedTuple):
@@ -65,7 +67,7 @@ class _Screen:
         self._container = container
         self._stream: Any = picture_stream(container)
         self._origin = origin(container)
-        self._can_seek = True
+        self._can_seek = container.format.name.startswith(SEEKABLE)
         self._restart(need_key_frame=False)
         if self._next is None:
             raise Unreadable("none of its picture can be decoded")

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-# Distances beyond this many word pieces share one attention bias.
+# Distances beyond this many word pieces share one embedding.
 MAX_DISTANCE = 16
 
 
@@ -22,11 +22,20 @@ class AttentionBlock(nn.Module):
         self.norms = nn.ModuleList([nn.LayerNorm(width), nn.LayerNorm(width)])
         self.dropout = nn.Dropout(dropout)
 
-    def forward(self, x: torch.Tensor, source: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+    def forward(
+        self,
+        x: torch.Tensor,
+        source: torch.Tensor,
+        bias: torch.Tensor,
+        relative: torch.Tensor | None = None,
+    ) -> torch.Tensor:
+        """`relative` holds a key for each pair of positions (Shaw, Uszkoreit and Vaswani 2018)."""
         query, key, value = (
             part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for part in (self.query(x), *self.key_value(source).chunk(2, dim=-1))
         )
+        if relative is not None:
+            bias = bias + torch.einsum("bhqd,qkd->bhqk", query, relative) / query.shape[-1] ** 0.5
         attended = nn.functional.scaled_dot_product_attention(query, key, value, bias)
         x = self.norms[0](x + self.dropout(self.output(attended.transpose(1, 2).flatten(2))))
         return self.norms[1](x + self.dropout(self.feed_forward(x)))
@@ -39,7 +48,7 @@ class SelfMultiAttention(nn.Module):
         super().__init__()
         self.dropout = nn.Dropout(dropout)
         self.projection = nn.Linear(inputs, width)  # a 1-D convolution with a kernel of one
-        self.distance_bias = nn.Parameter(torch.zeros(heads, 2 * MAX_DISTANCE + 1))
+        self.distances = nn.Embedding(2 * MAX_DISTANCE + 1, width // heads)
         self.blocks = nn.ModuleList(
             AttentionBlock(width, width, heads, dropout) for _ in range(blocks)
         )
@@ -48,9 +57,9 @@ class SelfMultiAttention(nn.Module):
         x = self.projection(self.dropout(features))
         places = torch.arange(x.shape[1], device=x.device)
         distances = (places - places[:, None]).clamp(-MAX_DISTANCE, MAX_DISTANCE)
-        bias = padding + self.distance_bias[:, distances + MAX_DISTANCE]
+        relative = self.distances(distances + MAX_DISTANCE)
         for block in self.blocks:
-            x = block(x, x, bias)
+            x = block(x, x, padding, relative)
         return x
 
 

@@ -38,7 +38,7 @@ class ImageNetwork:
 
     @torch.inference_mode()
     def embed(self, crops: np.ndarray) -> np.ndarray:
-        """From N x height x width x RGB bytes to the layer before the classifier."""
+        """From N x height x width x RGB (0 to 255) to the layer before the classifier."""
         images = torch.from_numpy(crops).to(self._device).permute(0, 3, 1, 2).float()
         if images.shape[2:] != self._size:
             images = nn.functional.interpolate(images, self._size, mode="bilinear", antialias=True)

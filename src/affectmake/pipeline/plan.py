@@ -3,7 +3,7 @@
 Keys are made from inputs alone, so all is known before the first job, training included.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -124,17 +124,11 @@ def make_plan(setup: Setup, memo: FileMemo, may_fetch: bool) -> Plan:
     settings = setup.settings
     corpus = read_corpus(settings.corpus)
     Output(settings.out).refuse_own_input(corpus)
-    chosen = [
-        *settings.features,
-        *(f for e in setup.experiments.values() for f in e.features or []),
-    ]
-    reads_media = any("recording" in setup.extractors[name][0].reads for name in chosen)
-    paths = [u.media for u in corpus.utterances if u.media and reads_media]
-    recordings: Mapping[Any, Any] = survey(paths, memo)
-    clips = [Clip.of(utterance, recordings.get(utterance.media)) for utterance in corpus.utterances]
+    recordings = survey((u.media for u in corpus.utterances if u.media), memo)
+    clips = [Clip.of(u, recordings[u.media] if u.media else None) for u in corpus.utterances]
 
     plan = Plan(setup, corpus, clips, WeightsIndex(setup.store / "hub", memo, may_fetch))
-    for name in chosen:
+    for name in settings.features:
         plan.add_feature(name)
     if not plan.features:
         reasons = [f"{name}: {why}" for name, why in plan.skipped.items()]

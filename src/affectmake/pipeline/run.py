@@ -123,7 +123,8 @@ class Run:
 
     def _known_problems(self) -> ProblemTable:
         plan = self._plan
-        lost = unreadable(plan.ids, (clip.recording for clip in plan.clips))
+        reads_media = any("recording" in f.extractor.reads for f in plan.features.values())
+        lost = unreadable(plan.ids, (clip.recording for clip in plan.clips)) if reads_media else []
         return ProblemTable(plan.ids, self._publication.media, [*plan.corpus.problems, *lost])
 
     def _end_jobs(self) -> None:

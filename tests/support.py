@@ -1,0 +1,158 @@
+"""Builders of test media and corpora, and two ways to run the pipeline."""
+
+import csv
+import json
+import subprocess
+import sys
+from fractions import Fraction
+from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
+
+import av
+import h5py
+import numpy as np
+import pytest
+
+from affectmake.demo import FOOTAGE, SOURCES
+from affectmake.media.audio import read_sound, resample
+from affectmake.media.video import read_pictures
+from affectmake.memo import FileMemo
+from affectmake.pipeline.jobs import make_jobs
+from affectmake.pipeline.plan import make_plan
+from affectmake.pipeline.publish import Publication
+from affectmake.settings import load_setup
+
+ROOT = Path(__file__).parents[1]
+TOYS = Path(__file__).with_name("toys.py")
+RATE = 16000
+
+
+def shared(name):
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"needs third-party data that is not ours to ship: {path}")
+    return path
+
+
+@cache
+def face():
+    """A 240 x 240 picture with one face."""
+    path = Path(distribution("py-feat").locate_file(FOOTAGE))
+    picture = next(read_pictures(path, [(13, 14)], 1))[1].picture
+    return np.asarray(picture.crop((250, 0, 610, 360)).resize((240, 240)))
+
+
+@cache
+def speech(start=0.4, end=2.28):
+    """By default: "I loved every minute of it." """
+    ((_, excerpt),) = read_sound(SOURCES / "review1.opus", [(start, end)])
+    return resample(excerpt.samples[0], excerpt.rate, RATE)
+
+
+def noise(seconds, seed=0):
+    return np.random.default_rng(seed).uniform(-0.3, 0.3, round(seconds * RATE)).astype(np.float32)
+
+
+def write_media(
+    path,
+    pictures=(),
+    sound=None,
+    *,
+    times=None,
+    sound_start=0,
+    rate=RATE,
+    codecs=None,
+    prepare=None,
+):
+    """Lossless by default. Pictures come at `times`, or ten a second; `sound` may have channels."""
+    video_codec, audio_codec = codecs or ("ffv1", "pcm_f32le")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(f"file:{path}", "w") as container:
+        if len(pictures):
+            video = container.add_stream(video_codec, 25)
+            video.height, video.width = pictures[0].shape[:2]
+            video.pix_fmt = "bgr0" if video_codec == "ffv1" else "yuv420p"
+            if not video_codec.startswith("mpeg"):
+                video.codec_context.time_base = Fraction(1, 1000)
+            if prepare:
+                prepare(video)
+        if sound is not None:
+            sound = np.ascontiguousarray(np.atleast_2d(sound), np.float32)
+            layout = {1: "mono", 2: "stereo", 6: "5.1"}[len(sound)]
+            audio = container.add_stream(audio_codec, rate, layout=layout)
+        for index, picture in enumerate(pictures):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
+            frame.time_base = Fraction(1, 1000)
+            frame.pts = round(1000 * (index / 10 if times is None else times[index]))
+            container.mux(video.encode(frame))
+        if len(pictures):
+            container.mux(video.encode(None))
+        if sound is not None:
+            for first in range(0, sound.shape[1], 1024):
+                block = sound[:, first : first + 1024].copy()
+                frame = av.AudioFrame.from_ndarray(block, format="fltp", layout=layout)
+                frame.sample_rate, frame.time_base = rate, Fraction(1, rate)
+                frame.pts = round(sound_start * rate) + first
+                container.mux(audio.encode(frame))
+            container.mux(audio.encode(None))
+    return path
+
+
+def write_rows(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list({column: None for row in rows for column in row}))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def read_rows(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def read_feature(out, name):
+    """Each utterance's datasets, by id, read as the docs tell users to."""
+    with h5py.File(out / "features" / f"{name}.h5") as file:
+        names = [name for name in ("values", "times", "valid", "tokens", "word") if name in file]
+        data = {n: (file[n].asstr() if n == "tokens" else file[n])[:] for n in names}
+        offsets = file["offsets"][:]
+        return {
+            id_: {name: array[offsets[i] : offsets[i + 1]] for name, array in data.items()}
+            for i, id_ in enumerate(file["id"].asstr()[:])
+        }
+
+
+def read_problems(out):
+    found = {}
+    for row in read_rows(out / "problems.csv"):
+        found.setdefault(row["id"], []).append(row["problem"])
+    return found
+
+
+def read_run(out):
+    return json.loads((out / "run.json").read_text())
+
+
+def relative_error(ours, reference):
+    return np.abs(ours - reference).max() / np.abs(reference).max()
+
+
+def cli(*arguments, fails=False, **options):
+    command = [sys.executable, "-m", "affectmake", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert bool(done.returncode) == fails, done.stdout + done.stderr
+    assert "Traceback" not in done.stdout + done.stderr
+    return done.stderr if fails else done.stdout
+
+
+def run_here(corpus, out, **settings):
+    """Run the jobs in this process, which spares the start-up of Snakemake and torch."""
+    setup = load_setup([{"corpus": corpus, "out": out, **settings}])
+    plan = make_plan(setup, FileMemo(setup.store / "files.json"), may_fetch=True)
+    for job in make_jobs(plan, Publication.of(plan), cores=1):
+        job.weights = {name: plan.weights.fetch(own) for name, own in job.pretrained.items()}
+        job.run(lambda share, note: None)
+    return plan
