@@ -15,7 +15,7 @@ AS_PEOPLE_SAVE_IT = {
     "german": "sep=;\nid;media;start;end;text;label;split\n"
     "007;clips\\a.mp4;1,5;62,25;Well, it's fine;-0,5;train\n008;clips\\b.mp4;0;2;Naïve;2,0;valid\n",
     "typed": "My study, with text\n\n ID \tMedia\tStart\tEnd\tText\tLabel\tSplit\n"
-    "008\t./clips/b.mp4\t\t0:02\tNaïve \t+2\tDev\n\n"
+    "008\t./clips/b.mp4\t0:00\t0:02\tNaïve \t+2\tDev\n\n"
     "007\tclips/a.mp4\t00:00:01.5\t00:01:02,25\tWell,  it's fine\t-.5\tTRAIN",
 }
 
@@ -63,6 +63,8 @@ def test_all_mistakes_come_at_once_with_their_lines(tmp_path):
         (b"", "no header"),
         (b"media,text\n", "no rows"),
         (b"id,label\na,1\n", "needs a `media` or a `text` column"),
+        (b"id,text,label\na,x,1\nTotal,,1\n", "line 3: it has neither media nor text"),
+        (b"media,start,end\na.wav,NA,9\n", "line 2: it has an end but no start"),
         (b"text,Text\na,b\n", "two columns"),
         (b"text,label\nwell, fine,1\n", "line 2: 3 cells under 2"),
         (b'text,label\n"open,1\nnext,2\n', "line 2: unexpected end"),
@@ -128,14 +130,14 @@ def test_leakage_is_reported(tmp_path):
 def test_written_table_is_inert_and_reads_back_the_same(tmp_path):
     texts = ["=1+1", "@SUM(A1)", "-2+3+cmd|' /C calc'!A0", "''=x", "plain"]
     rows = [
-        {"id": f"-a{n}", "media": "a.mp4", "text": text, "label": -1, "region": "left", "age": 3}
+        {"id": f"-a{n}", "media": "a.mp4", "text": text, "label": -1, "region": "left", "My Age": 3}
         for n, text in enumerate(texts)
     ]
     corpus = read_corpus(write_rows(tmp_path / "t.csv", rows))
     Output(tmp_path / "out").write_utterances(corpus)
     written = read_rows(tmp_path / "out" / "utterances.csv")
     assert [row["text"][0] for row in written] == ["'", "'", "'", "'", "p"]
-    assert (written[0]["id"], written[0]["label"]) == ("-a0", "-1")
+    assert (written[0]["id"], written[0]["label"], written[0]["My Age"]) == ("-a0", "-1", "3")
     assert list(read_corpus(tmp_path / "out").rows()) == list(corpus.rows())
 
 

@@ -9,6 +9,9 @@ from support import RATE, TOYS, read_problems, read_rows, run_here, write_media,
 from affectmake.errors import UserError
 from affectmake.extractors import Rows
 from affectmake.extractors.words import Words
+from affectmake.memo import FileMemo
+from affectmake.pipeline.plan import make_plan
+from affectmake.settings import load_setup
 from affectmake.training.aligned import pool
 from affectmake.training.metrics import class_scores, regression_scores
 
@@ -135,6 +138,16 @@ def test_padding_changes_no_prediction(train, rows, tmp_path):
     plain = predictions(rows, "plain")
     padded = predictions([*rows, rows[-1] | {"id": "long", "text": "abcdefghij klmnop"}], "padded")
     assert {id_: padded[id_] for id_ in plain} == pytest.approx(plain, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("chosen", "made"),
+    [("is10", ["is10"]), ("librosa", ["librosa", "words"]), ("bert", ["bert"])],
+)
+def test_word_times_are_added_only_where_frames_need_them(rows, tmp_path, chosen, made):
+    corpus = write_rows(tmp_path / "utterances.csv", rows)
+    setup = load_setup([{"corpus": corpus, "out": tmp_path / "out", "features": chosen}])
+    assert list(make_plan(setup, FileMemo(tmp_path / "memo"), may_fetch=False).features) == made
 
 
 def test_no_validation_rows(train, rows):

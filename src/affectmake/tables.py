@@ -29,7 +29,8 @@ class Row:
 
 
 def column_name(cell: str) -> str:
-    return " ".join(cell.lower().split())
+    """The form in which column names are compared."""
+    return "_".join(cell.lower().split())
 
 
 def read_table(path: Path, expected: Collection[str]) -> list[Row]:
@@ -45,6 +46,7 @@ def read_table(path: Path, expected: Collection[str]) -> list[Row]:
     names = [column_name(cell) for cell in header]
     if twice := sorted({name for name in names if name and names.count(name) > 1}):
         raise UserError(f"{path}, line {header_line}: two columns are called '{twice[0]}'")
+    names = [name if name in expected else cell for name, cell in zip(names, header, strict=True)]
     rows = []
     for line, cells in body:
         if any(cells[len(names) :]):

@@ -75,12 +75,15 @@ def _parse(row: Row, folder: Path, errors: list[tuple[int, str]]) -> Utterance:
             parsed[column] = parse(given[column])
         except ValueError as error:
             errors.append((row.line, f"{column} '{given[column]}' {error}"))
+    if "start" in row.cells and parsed.get("start", 0) is None and parsed.get("end") is not None:
+        errors.append((row.line, "it has an end but no start"))
     start, end = parsed.pop("start", None) or 0.0, parsed.get("end")
     if end is not None and end < start:
         errors.append((row.line, f"it ends at {end:g} s, before its start at {start:g} s"))
     if any("\0" in cell for cell in given.values()):
         errors.append((row.line, "it holds a NUL character"))
-    if not (given["media"] or given["text"] or given["id"]):
+    # An id and a split tell an utterance with an empty transcript from a row of totals or notes.
+    if not (given["media"] or given["text"] or (given["id"] and given["split"])):
         errors.append((row.line, "it has neither media nor text"))
 
     # A manifest made on Windows still has to work on the cluster.

@@ -50,6 +50,8 @@ class Extractor:
     cost: ClassVar[float] = 0.02
     # Whether `load` uses its device. Networks get jobs of their own.
     is_network: ClassVar[bool] = False
+    # Whether an utterance has a single row, which needs no word times to be aligned.
+    has_one_row: ClassVar[bool] = False
     # Whether rows come with `tokens` and `word`.
     has_tokens: ClassVar[bool] = False
 

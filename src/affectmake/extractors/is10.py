@@ -15,6 +15,7 @@ LOUDEST = 32767 / 32768
 class Is10(AudioExtractor):
     name = "is10"
     libraries = ("opensmile",)
+    has_one_row = True
 
     class Settings(Section):
         sample_rate: int = Field(16000, ge=8000, le=96000)

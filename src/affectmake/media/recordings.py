@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ class Recording:
 
 def survey(paths: Iterable[Path], memo: FileMemo | None) -> dict[Path, Recording]:
     """Probe each file. With a memo, hash it too."""
+    topic = f"probe by av {version('av')}"  # a newer decoder may read what an older one could not
 
     def describe(path: Path) -> Recording:
         try:
@@ -40,7 +42,7 @@ def survey(paths: Iterable[Path], memo: FileMemo | None) -> dict[Path, Recording
             if memo is None:
                 return Recording(path, **_probe(path))
             before = signature(path)
-            return Recording(path, memo.sha256(path), before, **memo.recall("probe", path, _probe))
+            return Recording(path, memo.sha256(path), before, **memo.recall(topic, path, _probe))
         except OSError as error:
             return Recording(path, fault=f"the file cannot be read ({error.strerror})")
 

@@ -33,7 +33,8 @@ class HfuBert(Model):
     def needs(self, offered: Mapping[str, type[Extractor]]) -> Needs:
         signals = [n for n, e in offered.items() if not e.has_tokens and n != FACE_TRACK]
         encoders = [name for name, extractor in offered.items() if extractor.name == "bert"]
-        return Needs([*signals, "words"] if signals else [], encoders[0] if encoders else "bert")
+        aligner = [] if all(offered[name].has_one_row for name in signals) else ["words"]
+        return Needs([*signals, *aligner], encoders[0] if encoders else "bert")
 
     def fit(self, lesson: Lesson) -> Outcome:
         from affectmake.networks.text import TextEncoder

@@ -20,7 +20,6 @@ from affectmake.pipeline.output import Output
 from affectmake.settings import Experiment, Setup
 from affectmake.store.packs import Shelf
 from affectmake.store.recipes import FACE_TRACK, Clip, Feature, make_recipe
-from affectmake.tables import column_name
 from affectmake.training.schedule import Schedule
 from affectmake.training.targets import read_examples, require_splits
 from affectmake.weights import Pretrained, WeightsIndex
@@ -90,7 +89,7 @@ class Plan:
         chosen = (
             self.setup.settings.features if experiment.features is None else experiment.features
         )
-        for target in dict.fromkeys(map(column_name, protocol.targets)):
+        for target in dict.fromkeys(protocol.targets):
             examples = read_examples(self.corpus, target, protocol.task)
             if all(example.label is None for example in examples):
                 continue

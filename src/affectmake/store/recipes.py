@@ -40,7 +40,7 @@ class Clip:
     def inputs(self) -> dict[str, Any]:
         """The parts of a key, under the names that `Extractor.reads` uses."""
         return {
-            "recording": self.recording and (self.recording.sha256 or self.recording.fault),
+            "recording": self.recording and self.recording.sha256 + self.recording.fault,
             "span": [self.start, self.end],
             "region": self.region and list(self.region),
             "channel": self.channel,

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from affectmake.corpus import cells
 from affectmake.corpus.rows import is_numeric, words_among_numbers
 from affectmake.corpus.utterance import Corpus
-from affectmake.errors import UserError, listing, suggest
+from affectmake.errors import UserError, choose, listing
+from affectmake.tables import column_name
 
 Label = float | str | None
 
@@ -24,9 +25,8 @@ class Example:
 def read_examples(corpus: Corpus, target: str, task: str) -> list[Example]:
     """The utterances that have a split. Labels are floats to regress, or strings to classify."""
     utterances = corpus.utterances
-    if target not in utterances[0].labels:
-        advice = suggest(target, utterances[0].labels)
-        raise UserError(f"train.targets: {corpus.source} has no target '{target}'; {advice}")
+    columns = {column_name(name): name for name in utterances[0].labels}
+    target = choose(columns, column_name(target), f"train.targets, in {corpus.source}")
     column = [utterance.labels[target] for utterance in utterances]
     numeric = is_numeric(utterances, target)
     labels: Sequence[Label]

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from affectmake.corpus.utterance import COLUMNS
 from affectmake.errors import UserError
 from affectmake.tables import Row, read_table
 
@@ -19,7 +20,7 @@ def find(path: Path) -> Path | None:
 def read(table: Path) -> list[Row]:
     has_media = (table.parent / "Raw").is_dir()
     rows = []
-    for row in read_table(table, ("video_id", "clip_id", "text", "label", "mode")):
+    for row in read_table(table, ("video_id", "clip_id", "mode", *COLUMNS)):
         cells = dict(row.cells)
         video, clip = cells.pop("video_id", ""), cells.pop("clip_id", "")
         if not (video and clip):
