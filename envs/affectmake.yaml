@@ -13,6 +13,7 @@ dependencies:
       - openpyxl>=3.1
       - opensmile>=2.6
       - pillow>=11
+      - psutil>=6
       - py-feat>=2.1.5,<2.2
       - pydantic>=2.9
       - pyyaml>=6

@@ -1,6 +1,9 @@
 """What users see: one message for a mistake, progress, and a summary."""
 
 import os
+import subprocess
+import sys
+import time
 
 import pytest
 from support import TOYS, cli, noise, read_problems, read_rows, read_run, write_media, write_rows
@@ -94,6 +97,20 @@ def test_the_manifest_is_never_overwritten(corpus):
 def test_a_second_run_on_one_folder_is_told_so(corpus, tmp_path):
     with Output(tmp_path / "out").lock():
         assert "another run" in toys(corpus, tmp_path / "out", fails=True)
+
+
+def test_stopping_the_command_stops_its_jobs_and_it_can_be_run_again(corpus, tmp_path):
+    plugin, out, started = tmp_path / "slow.py", tmp_path / "out", tmp_path / "started"
+    stall = f"open({str(started)!r}, 'w').close(); __import__('time').sleep(300)"
+    plugin.write_text(TOYS.read_text().replace('self.columns = ["level"]', stall))
+    command = [sys.executable, "-m", "affectmake", "run", corpus, "-o", out, "--features", "level"]
+    command += ["--until", "features", "--set", f"plugins=[{plugin}]"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not started.exists():
+            time.sleep(0.1)
+        process.terminate()
+        assert "Interrupted" in process.communicate(timeout=100)[1]
+    assert "level for 4 utterances" in toys(corpus, out)
 
 
 def test_progress_estimates_the_time_left():

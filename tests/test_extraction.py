@@ -20,6 +20,7 @@ from support import (
 from affectmake.errors import UserError
 from affectmake.extraction import job
 from affectmake.media import audio, video
+from affectmake.media.faces import Face, Tracker
 
 
 @pytest.fixture
@@ -102,6 +103,18 @@ def test_the_track_stays_on_one_person_and_obeys_region(extract, tmp_path):
     assert (chosen["values"][chosen["valid"], 0] > 240).all()
     assert left["valid"].all() and (left["values"][:, 2] < 240).all()
     assert "no face in 1 of 6 frames" in problems["any"]
+
+
+def test_a_moving_face_stays_one_track_and_a_doubtful_one_is_dropped():
+    def at(left, confidence):
+        return Face(np.array([left, 0, left + 100, 130, confidence]), None, 0j, 0j)
+
+    tracker = Tracker(fps=1)
+    for frame, left in enumerate([0, 140, 280]):
+        tracker.add(frame, [at(900, 0.8), at(left, 0.99 if frame else 0.8)])
+    assert [[f.row[0] for f in track.faces.values()] for track in tracker.ranked()] == [
+        [0, 140, 280]
+    ]
 
 
 def test_values_do_not_depend_on_the_batch(extract, tmp_path, tiny_bert, monkeypatch):

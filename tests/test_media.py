@@ -1,6 +1,7 @@
 """Decoding by presentation time."""
 
 import errno
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -122,6 +123,28 @@ def test_a_failing_disk_is_not_taken_for_a_damaged_file(tmp_path, monkeypatch):
     monkeypatch.setattr(container, "_File", Failing)
     with pytest.raises(OSError, match="Input/output error"):
         list(read_sound(path, [(0, 60)]))
+
+
+@pytest.mark.parametrize(
+    ("name", "codecs"),
+    [("a.mp4", ("libx264", "aac")), ("a.ts", ("libx264", "aac")), ("a.avi", ("mpeg4", "mp2"))],
+)
+def test_damage_is_reported_and_never_raised_raw(tmp_path, name, codecs):
+    path = write_media(
+        tmp_path / name, greys(range(50)), noise(2), times=np.arange(50) / 25, codecs=codecs
+    )
+    whole, rng, outcomes = np.fromfile(path, np.uint8), np.random.default_rng(0), set()
+    for _ in range(100):
+        damaged = whole[: rng.choice([len(whole), len(whole), rng.integers(1, len(whole))])].copy()
+        damaged[rng.integers(len(damaged), size=30)] = rng.integers(256, size=30)
+        damaged.tofile(path)
+        recording = survey([path], None)[path]
+        with suppress(container.Unreadable):
+            if recording.has_picture:
+                seen(path, [(0, 3)], 5)
+            if recording.has_sound:
+                outcomes |= {excerpt.damaged for _, excerpt in read_sound(path, [(0, 3)])}
+    assert True in outcomes
 
 
 def test_alignment_finds_planted_words():

@@ -8,6 +8,9 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
+
+import psutil
 
 from affectmake.errors import ERROR_PREFIX, UserError
 from affectmake.files import workflow_root
@@ -15,6 +18,7 @@ from affectmake.settings import Setup
 
 _OUR_MESSAGE = re.compile(rf"{re.escape(ERROR_PREFIX)}(.*(?:\n  .*)*)")
 TAIL_LINES = 15
+GRACE_SECONDS = 3
 
 
 def launch(setup: Setup, arguments: Sequence[str], profile: str | None = None) -> None:
@@ -43,16 +47,26 @@ def launch(setup: Setup, arguments: Sequence[str], profile: str | None = None) -
 
 def _call(command: list[str]) -> tuple[int, str]:
     with tempfile.TemporaryFile() as log, subprocess.Popen(command, stderr=log) as process:
-        # Stopping us must stop the jobs. Snakemake lets them finish on SIGTERM, but not on SIGINT.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             process.wait()
         except KeyboardInterrupt:
-            process.send_signal(signal.SIGINT)
-            process.wait()
+            _stop(process)
             raise
         log.seek(0)
         return process.returncode, log.read().decode(errors="replace")
+
+
+def _stop(process: subprocess.Popen) -> None:
+    """Ctrl-C has reached the jobs too. A signal to us alone has not, and Snakemake would wait."""
+    try:
+        process.wait(GRACE_SECONDS)
+    except subprocess.TimeoutExpired:
+        snakemake = psutil.Process(process.pid)
+        for member in [snakemake, *snakemake.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                member.send_signal(signal.SIGINT)
+        process.wait()
 
 
 def _usable_cores() -> int:

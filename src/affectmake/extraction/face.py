@@ -32,9 +32,9 @@ class _Watcher:
     task: Task
     finder: Faces
     stored: Rows | None
+    tracker: Tracker
     times: list[tuple[float, float]] = field(default_factory=list)
     undetected: dict[int, Image] = field(default_factory=dict)
-    tracker: Tracker = field(default_factory=Tracker)
     faces: dict[int, Face] = field(default_factory=dict)
 
     def see(self, sample: Sample) -> None:
@@ -126,12 +126,12 @@ class FaceDriver:
                 yield from work.masked(task, self._extractors, Problem("video", "no picture"))
             return
         watchers: dict[int, _Watcher] = {}
-        spans = [task.span for task in tasks]
-        for index, sample in read_pictures(recording.path, spans, self._finder.settings.fps):
+        spans, fps = [task.span for task in tasks], self._finder.settings.fps
+        for index, sample in read_pictures(recording.path, spans, fps):
             if index not in watchers:
                 task = tasks[index]
                 stored = None if FACE_TRACK in task.features else self._stored_track(task.clip)
-                watchers[index] = _Watcher(task, self._finder, stored)
+                watchers[index] = _Watcher(task, self._finder, stored, Tracker(fps))
             if sample:
                 watchers[index].see(sample)
             else:

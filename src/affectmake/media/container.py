@@ -45,9 +45,8 @@ def open_media(path: Path) -> Iterator[InputContainer]:
             av.open(file, "r", container_options=options, metadata_errors="ignore") as container,
         ):
             yield container
-    except MemoryError:
-        raise
     except av.FFmpegError as error:
+        _rule_out_memory(error)
         raise Unreadable(f"not a readable audio or video file ({error.strerror})") from error
 
 
@@ -68,9 +67,8 @@ def decode(container: InputContainer, stream: Any) -> Iterator[Any]:
     try:
         for packet in container.demux(stream):
             yield from _decode_packet(stream, packet)
-    except MemoryError:
-        raise
-    except av.FFmpegError:
+    except (av.FFmpegError, IndexError) as error:  # IndexError: damage that looks like a new stream
+        _rule_out_memory(error)
         yield from _decode_packet(stream, None)
         yield None
 
@@ -78,7 +76,12 @@ def decode(container: InputContainer, stream: Any) -> Iterator[Any]:
 def _decode_packet(stream: Any, packet: av.Packet | None) -> list[Any]:
     try:
         return stream.decode(packet)
-    except MemoryError:
-        raise
-    except av.FFmpegError:
+    except av.FFmpegError as error:
+        _rule_out_memory(error)
         return [None]
+
+
+def _rule_out_memory(error: Exception) -> None:
+    """A damaged size field also ends in "out of memory". If that is true, this raises as well."""
+    if isinstance(error, MemoryError):
+        bytes(1 << 30)

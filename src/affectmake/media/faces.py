@@ -11,8 +11,11 @@ CROP_SIZE = 224
 _TEMPLATE = CROP_SIZE * np.array(
     [0.345 + 0.4j, 0.655 + 0.4j, 0.5 + 0.575j, 0.375 + 0.74j, 0.625 + 0.74j]
 )
-# The least overlap between a track's last box and its next.
-SAME_FACE = 0.1
+# How far, in its own widths, a face can seem to move: at once, and within a second more.
+JITTER, MOTION = 0.8, 1.0
+MAX_GROWTH = 2.0
+# MTCNN takes clocks and patterns for faces, but with less confidence than a face gets at times.
+SURE = 0.95
 
 LANDMARKS = ("left_eye", "right_eye", "nose", "left_mouth", "right_mouth")
 COLUMNS = ["left", "top", "right", "bottom", "confidence"] + [
@@ -65,37 +68,36 @@ class Track:
     faces: dict[int, Face] = field(default_factory=dict)
 
     @property
-    def last(self) -> Face:
-        return next(reversed(self.faces.values()))
-
-    @property
     def presence(self) -> float:
-        return sum(_area(face.row) for face in self.faces.values())
+        return float(sum(np.prod(face.row[2:4] - face.row[:2]) for face in self.faces.values()))
+
+    def stretch(self, frame: int, face: Face, fps: float) -> float:
+        """The distance to a face, as a share of how far this one can have moved."""
+        last_frame, last = next(reversed(self.faces.items()))
+        widths = sorted(max(row[2] - row[0], 1) for row in (last.row, face.row))
+        if widths[1] > MAX_GROWTH * widths[0]:
+            return math.inf
+        moved = (face.row - last.row)[:4].reshape(2, 2).mean(axis=0)
+        reach = JITTER + MOTION * min((frame - last_frame) / fps, 1)
+        return math.hypot(*moved) / (reach * widths[1])
 
 
 class Tracker:
-    """Links the faces of successive frames by overlap, so that a track stays on one person."""
+    """Links the faces of successive frames, nearest first, so that a track stays on one person."""
 
-    def __init__(self) -> None:
+    def __init__(self, fps: float) -> None:
+        self._fps = fps
         self._tracks: list[Track] = []
 
     def add(self, frame: int, faces: list[Face]) -> None:
-        pairs = [(_overlap(t.last.row, f.row), t, f) for t in self._tracks for f in faces]
+        pairs = [(t.stretch(frame, f, self._fps), t, f) for t in self._tracks for f in faces]
         unlinked = {id(face): face for face in faces}
-        for overlap, track, face in sorted(pairs, key=lambda pair: -pair[0]):
-            if overlap >= SAME_FACE and id(face) in unlinked and frame not in track.faces:
+        for stretch, track, face in sorted(pairs, key=lambda pair: pair[0]):
+            if stretch <= 1 and id(face) in unlinked and frame not in track.faces:
                 track.faces[frame] = unlinked.pop(id(face))
         self._tracks += [Track({frame: face}) for face in unlinked.values()]
 
     def ranked(self) -> list[Track]:
-        """The tracks, the one that fills most of the picture for longest first."""
-        return sorted(self._tracks, key=lambda track: -track.presence)
-
-
-def _area(box: np.ndarray) -> float:
-    return float(max(box[2] - box[0], 0) * max(box[3] - box[1], 0))
-
-
-def _overlap(a: np.ndarray, b: np.ndarray) -> float:
-    shared = _area(np.concatenate([np.maximum(a[:2], b[:2]), np.minimum(a[2:4], b[2:4])]))
-    return shared / max(_area(a) + _area(b) - shared, 1)
+        """The real faces' tracks, the one that fills most of the picture for longest first."""
+        real = [t for t in self._tracks if any(face.row[4] >= SURE for face in t.faces.values())]
+        return sorted(real, key=lambda track: -track.presence)
