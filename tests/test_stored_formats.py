@@ -1,4 +1,4 @@
-"""What a release stored stays usable. Add a folder to `data/` per format; never remake an old one."""
+"""What a release stored stays usable. Each format has a sample in `data/`, never remade."""
 
 import shutil
 
