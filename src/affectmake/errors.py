@@ -28,6 +28,8 @@ def one_message() -> Iterator[None]:
     """End the program on a user's mistake, or on a path or disk that cannot be used."""
     try:
         yield
+    except BrokenPipeError:  # as in `affectmake check CORPUS | head`
+        sys.exit(1)
     except (UserError, OSError) as error:
         print(UserError(str(error)).render(), file=sys.stderr, flush=True)
         sys.exit(1)
