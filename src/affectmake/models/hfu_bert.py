@@ -15,6 +15,7 @@ from affectmake.training.lesson import Lesson, Outcome
 
 class HfuBert(Model):
     name = "hfu-bert"
+    version = 2
 
     class Settings(Section):
         hidden: int = Field(256, ge=1, le=4096)

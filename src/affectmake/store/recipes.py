@@ -13,7 +13,7 @@ from affectmake.registry import code_identity
 from affectmake.schema import Section
 
 # Raise a modality's number when decoding, cropping or masking changes what its extractors get.
-INPUT_VERSIONS = {"audio": 1, "face": 1, "text": 1}
+INPUT_VERSIONS = {"audio": 1, "face": 2, "text": 1}
 FACE_TRACK = "faces"
 # Nobody speaks this long in one utterance. Past it, alignment would need gigabytes.
 MAX_SECONDS = 600.0
