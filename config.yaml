@@ -1,13 +1,15 @@
 # Every default. Change one with a preset, `--config FILE` or `--set KEY=VALUE`; later ones win.
 # The schema is `affectmake.settings.Settings`. docs/settings.md has the details.
 
-features: [is10, librosa, vgg16, resnet50, bert, words]
+features: [is10, librosa, soundnet, vggish, openface, vgg16, resnet50, bert, words]
 until: metrics # or `features`, to stop before training
 store: null # the cache's folder; null means OUT/store
 device: auto # CUDA where there is one; or cpu, cuda, cuda:1, ...
 precision: exact # float32 on every device
 workers: null # extraction jobs side by side; null means one per core, up to 4
 max_lost: 0.05 # the run fails if more than one recording, and more than this share, is unreadable
+skip_unavailable: false # go on without the features whose weights cannot be had
+drop_faceless: false # leave frames with no face out of the feature files, instead of masking them
 
 plugins: [] # Python files with extractors or models of your own
 variants: {} # NAME: {extractor: bert, model: ...} is one more feature to list in `features`
@@ -18,15 +20,33 @@ video:
   min_face: 0.08 # the smallest face looked for, as a share of the picture's shorter side
 
 is10:
+  feature_set: IS10 # or IS09, IS11, IS12, IS13, ComParE_2016, GeMAPSv01b, eGeMAPSv02, emobase
+  sample_rate: 16000
+is10_lld:
+  feature_set: IS10
   sample_rate: 16000
 librosa:
+  # Also: chroma_cens, rms, tonnetz
+  parts: [mfcc, spectral_centroid, chroma_stft, spectral_contrast]
   n_mfcc: 13
-# `model` is a name on the Hugging Face hub, or a folder. `weights: {path, sha256}` replaces the
-# model's own weights with your file.
+logmel:
+  n_mels: 64
+# The features from here on, `soundnet` and `vggish` too, take `weights: {path, sha256}` for a file
+# of your own. `model` is a name on the Hugging Face hub, or a folder.
+speech:
+  model: facebook/wav2vec2-base-960h
+  layer: null # null means the middle one; 0 is the first layer's input, and -1 the last's output
+  pool: 5 # encoder frames averaged into a row
+openface:
+  backend: pyfeat # or mesh; or csv, to read the tables of an OpenFace 2 that you have run
+  folder: null # of those tables; null means beside the recordings
+  groups: [gaze, eyes_2d, eyes_3d, pose, landmarks_2d, landmarks_3d, shape, action_units]
 vgg16:
-  model: timm/vgg16.tv_in1k
+  model: timm/vgg16.tv_in1k # or vgg-face
+  blackout: false # of all that lies outside the face's contour
 resnet50:
-  model: timm/resnet50.a1_in1k
+  model: timm/resnet50.a1_in1k # or vggface2
+  blackout: false
 bert:
   model: google-bert/bert-base-uncased
 words:

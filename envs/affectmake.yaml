@@ -4,6 +4,7 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - ai-edge-litert>=2
       - av>=18
       - facenet-pytorch==2.5.3
       - h5py>=3.12
@@ -12,15 +13,20 @@ dependencies:
       - numpy>=2
       - openpyxl>=3.1
       - opensmile>=2.6
+      - pandas>=2.2
       - pillow>=11
+      - platformdirs>=4
       - psutil>=6
       - py-feat>=2.1.5,<2.2
       - pydantic>=2.9
       - pyyaml>=6
+      - requests>=2.32
       - safetensors>=0.5
+      - scipy>=1.13
       - snakemake>=9.27,<10
       - soxr>=0.5
       - timm>=1.0.20
       - torch>=2.9
+      - torchvggish==0.2
       - torchvision>=0.24
       - transformers>=5.27,<6

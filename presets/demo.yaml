@@ -1,4 +1,6 @@
-# The toy corpus of `affectmake demo`: every default feature, and a few short epochs.
+# The toy corpus of `affectmake demo`: every default feature whose weights can be had, and a few
+# short epochs.
+skip_unavailable: true
 train:
   epochs: 4
   batch_size: 4

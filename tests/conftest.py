@@ -24,3 +24,29 @@ def tiny_bert(tmp_path_factory):
     config = BertConfig(vocab_size=len(pieces), num_hidden_layers=1, num_attention_heads=2, **sizes)
     BertModel(config).save_pretrained(folder)
     return str(folder)
+
+
+@pytest.fixture(scope="session")
+def real_folder(request):
+    """A weights folder with the real SoundNet and face mesh, kept from one test run to the next."""
+    import checkpoints
+
+    folder = request.config.cache.mkdir("weights")
+    for name in checkpoints.COPIES:
+        checkpoints.copy_real(name, folder)
+    return folder
+
+
+@pytest.fixture
+def real_weights(real_folder, monkeypatch):
+    monkeypatch.setenv("AFFECTMAKE_WEIGHTS", str(real_folder))
+
+
+@pytest.fixture(scope="session")
+def seeded(tmp_path_factory):
+    """Gives the `weights` setting for a seeded file in the format of a network in our table."""
+    import checkpoints
+
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "seeded"
+    return lambda name: {"path": checkpoints.write_seeded(name, folder)}

@@ -18,6 +18,7 @@ from affectmake.demo import FOOTAGE, SOURCES
 from affectmake.media.audio import read_sound, resample
 from affectmake.media.video import read_pictures
 from affectmake.memo import FileMemo
+from affectmake.openface.columns import GROUPS, columns_of
 from affectmake.pipeline.jobs import make_jobs
 from affectmake.pipeline.plan import make_plan
 from affectmake.pipeline.publish import Publication
@@ -108,6 +109,15 @@ def write_rows(path, rows):
     return path
 
 
+def write_openface(path, successes):
+    """A table as OpenFace writes it, at 10 fps. Each value is its frame's number."""
+    columns = ["frame", "face_id", "timestamp", "confidence", "success", *columns_of(GROUPS)]
+    rows = [[n + 1, 0, n / 10, 0.98, int(ok), *[n + 1] * 709] for n, ok in enumerate(successes)]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(", ".join(map(str, row)) + "\n" for row in [columns, *rows]))
+    return path
+
+
 def read_rows(path):
     with path.open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
@@ -153,6 +163,5 @@ def run_here(corpus, out, **settings):
     setup = load_setup([{"corpus": corpus, "out": out, **settings}])
     plan = make_plan(setup, FileMemo(setup.store / "files.json"), may_fetch=True)
     for job in make_jobs(plan, Publication.of(plan), cores=1):
-        job.weights = {name: plan.weights.fetch(own) for name, own in job.pretrained.items()}
         job.run(lambda share, note: None)
     return plan

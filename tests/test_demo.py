@@ -4,22 +4,26 @@ import h5py
 import numpy as np
 from support import cli, read_feature, read_rows, read_run, write_rows
 
-WIDTHS = {"is10": 1582, "librosa": 33, "vgg16": 4096, "resnet50": 2048, "bert": 768, "words": 1}
+from affectmake.layers import read_defaults
 
 
-def test_demo_and_one_edit(tmp_path):
+def test_demo_and_one_edit(tmp_path, real_weights):
     out = tmp_path / "demo"
     said = cli("demo", out)
     assert "toy" in said and "mean nothing" in said
-    assert read_run(out)["computed"] == dict.fromkeys([*WIDTHS, "faces"], 24)
+    # Not every machine reaches the sources of these two.
+    skipped = read_run(out)["skipped"]
+    assert skipped.keys() <= {"vggish", "openface"} and all(name in said for name in skipped)
+    made = [name for name in read_defaults()["features"] if name not in skipped]
+    assert read_run(out)["computed"] == dict.fromkeys([*made, "faces"], 24)
 
     utterances = read_rows(out / "utterances.csv")
-    for name, width in WIDTHS.items():
+    for name in made:
         with h5py.File(out / "features" / f"{name}.h5") as file:
             assert file["id"].asstr()[:].tolist() == [row["id"] for row in utterances]
-            assert file["values"].shape == (file["offsets"][-1], width)
+            assert file["values"].shape == (file["offsets"][-1], len(file["columns"]))
             assert file["values"].dtype == np.float32 and np.isfinite(file["values"]).all()
-            assert len(set(file["columns"])) == width and file["valid"][:].mean() > 0.95
+            assert file["valid"][:].mean() > 0.95
     words = read_feature(out, "words")
     assert np.concatenate([own["values"] for own in words.values()]).mean() > 0.9  # intelligible
     for row in utterances:

@@ -1,11 +1,13 @@
 """The manual's examples run."""
 
+import os
 import re
+import tomllib
 
 import numpy as np
 import pytest
 import yaml
-from support import ROOT, noise, read_feature, run_here, write_media, write_rows
+from support import ROOT, cli, noise, read_feature, read_run, run_here, write_media, write_rows
 
 from affectmake.settings import load_setup
 
@@ -33,3 +35,25 @@ def test_variants_and_experiments():
     setup = load_setup([{"corpus": "c", "out": "o"}, layer])
     assert list(setup.experiments) == ["hfu-bert", "text-only"]
     assert setup.extractors["roberta"][1].model == "FacebookAI/roberta-base"
+
+
+def test_a_plug_in_installed_as_a_package(tmp_path):
+    entry = tomllib.loads(example("extending.md", "toml"))["project"]["entry-points"]
+    ((group, modules),) = entry.items()
+    site = tmp_path / "site"
+    (site / "mine-1.dist-info").mkdir(parents=True)
+    (site / "mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1\n")
+    (site / "mine-1.dist-info/entry_points.txt").write_text(f"[{group}]\npeak={modules['peak']}\n")
+    (site / "mine").mkdir()
+    (site / "mine/__init__.py").touch()
+    (site / "mine/peak.py").write_text(example("extending.md", "python"))
+    write_media(tmp_path / "a.wav", sound=noise(1))
+    corpus, out = write_rows(tmp_path / "utterances.csv", [{"media": "a.wav"}]), tmp_path / "out"
+
+    def computed():
+        cli("run", corpus, "-o", out, "--features", "peak", env=os.environ | {"PYTHONPATH": site})
+        return read_run(out)["computed"]
+
+    assert [computed(), computed()] == [{"peak": 1}, {}]
+    (site / "mine/helper.py").write_text("# Any file of the package counts.")
+    assert computed() == {"peak": 1}

@@ -107,7 +107,7 @@ def test_the_track_stays_on_one_person_and_obeys_region(extract, tmp_path):
 
 def test_a_moving_face_stays_one_track_and_a_doubtful_one_is_dropped():
     def at(left, confidence):
-        return Face(np.array([left, 0, left + 100, 130, confidence]), None, 0j, 0j)
+        return Face(np.array([left, 0, left + 100, 130, confidence]), (0, 0), 0j, 0j, None, 1, 0j)
 
     tracker = Tracker(fps=1)
     for frame, left in enumerate([0, 140, 280]):

@@ -1,6 +1,7 @@
-"""Each feature, with its real weights, against its library called directly."""
+"""Features with their real weights, against their libraries or an independent calculation."""
 
 from pathlib import Path
+from typing import get_args
 
 import librosa
 import numpy as np
@@ -10,6 +11,7 @@ import timm
 import torch
 import transformers
 from huggingface_hub import snapshot_download
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 from support import (
     RATE,
@@ -24,9 +26,12 @@ from support import (
     write_rows,
 )
 
+from affectmake.extractors.opensmile import FeatureSet
 from affectmake.media.faces import cut_out
 from affectmake.networks.ctc import CtcNetwork
 from affectmake.weights import Weights
+from affectmake.weights.index import weights_folder
+from affectmake.weights.table import FILES
 
 TEXTS = {"a": "I loved every minute of it.", "b": "Anyhow, it wasn't naïve [SEP] at all: 10/10"}
 
@@ -52,6 +57,93 @@ def test_is10_and_librosa(corpus, tmp_path):
         parts += [feature.chroma_stft(y=y), feature.spectral_contrast(y=y)]
         ours = read_feature(tmp_path / "out", "librosa")[id_]["values"]
         np.testing.assert_array_equal(ours, np.vstack(parts).T.astype(np.float32))
+
+
+@pytest.mark.parametrize("feature_set", get_args(FeatureSet))
+def test_opensmile_sets(corpus, tmp_path, feature_set):
+    levels = {"is10": "Functionals", "is10_lld": "LowLevelDescriptors"}
+    settings = {name: {"feature_set": feature_set} for name in levels}
+    run_here(corpus, tmp_path / "out", features=list(levels), **settings)
+    for name, level in levels.items():
+        smile = opensmile.Smile(opensmile.FeatureSet[feature_set], opensmile.FeatureLevel[level])
+        theirs = smile.process_file(str(tmp_path / "a.wav"))
+        ours = read_feature(tmp_path / "out", name)["a"]
+        np.testing.assert_array_equal(ours["values"], theirs.to_numpy())
+        starts = theirs.index.get_level_values("start").total_seconds()
+        np.testing.assert_allclose(ours["times"][:, 0], starts, atol=0.0101)  # some skip a stamp
+
+
+@pytest.mark.filterwarnings("ignore:n_fft=")
+def test_logmel_and_the_other_librosa_parts(corpus, tmp_path):
+    parts = ["tonnetz", "rms", "chroma_cens"]
+    run_here(corpus, tmp_path / "out", features="logmel,librosa", librosa={"parts": parts})
+    y = librosa.load(tmp_path / "b.wav")[0]
+    theirs = np.vstack([getattr(librosa.feature, part)(y=y) for part in parts]).T
+    ours = read_feature(tmp_path / "out", "librosa")["b"]["values"]
+    np.testing.assert_array_equal(ours, theirs.astype(np.float32))
+
+    y = librosa.load(tmp_path / "b.wav", sr=44100)[0]
+    power = librosa.feature.melspectrogram(y=y, sr=44100, n_fft=1024, hop_length=512, n_mels=64)
+    ours = read_feature(tmp_path / "out", "logmel")["b"]["values"]
+    np.testing.assert_array_equal(ours, librosa.power_to_db(power).T)
+
+
+def soundnet_in_float64(sound, path):
+    stored = np.load(path, allow_pickle=True, encoding="latin1").item()
+    x = 256 * sound.astype(float)[:, None]
+    for number in range(1, 8):
+        own = {name: array.astype(float) for name, array in stored[f"conv{number}"].items()}
+        taps = len(own["weights"])
+        windows = sliding_window_view(np.pad(x, [(taps // 2,) * 2, (0, 0)]), taps, axis=0)[::2]
+        x = np.tensordot(windows, own["weights"][:, 0], [(2, 1), (0, 1)]) + own["biases"]
+        x = ((x - own["mean"]) / np.sqrt(own["var"] + 1e-5) * own["gamma"] + own["beta"]).clip(0)
+        pool = {1: 8, 2: 8, 5: 4}.get(number, 1)
+        x = x[: len(x) // pool * pool].reshape(-1, pool, x.shape[1]).max(axis=1)
+    return x
+
+
+def test_soundnet(corpus, tmp_path, real_weights):
+    run_here(corpus, tmp_path / "out", features="soundnet")
+    for id_, ours in read_feature(tmp_path / "out", "soundnet").items():
+        sound = librosa.load(tmp_path / f"{id_}.wav")[0]
+        theirs = soundnet_in_float64(sound, weights_folder() / "sound8.npy")
+        assert relative_error(ours["values"], theirs) < 1e-4
+
+
+def test_vggish_against_a_published_embedding(tmp_path):
+    folder = shared("reference/vggish")
+    if not (path := weights_folder() / FILES["vggish"].name).exists():
+        pytest.skip(f"needs {path}; `affectmake weights` fetches it")
+    corpus = write_rows(tmp_path / "u.csv", [{"id": "a", "media": folder / "v_GGSY1Qvo990.mp4"}])
+    run_here(corpus, tmp_path / "out", features="vggish")
+    ours = read_feature(tmp_path / "out", "vggish")["a"]["values"]
+    theirs = np.load(folder / "v_GGSY1Qvo990_vggish.npy")
+    # It was made with another decoder and resampler, so it cannot be equal.
+    assert ours.shape == theirs.shape
+    assert np.linalg.norm(ours - theirs) < 0.1 * np.linalg.norm(theirs - theirs.mean(axis=0))
+
+
+@pytest.mark.parametrize("name", ["facebook/wav2vec2-base-960h", "openai/whisper-tiny"])
+@torch.no_grad()
+def test_speech(corpus, tmp_path, name):
+    layers = {"first": 0, "middle": None, "last": -1}
+    variants = {
+        variant: {"extractor": "speech", "model": name, "layer": layer, "pool": 1}
+        for variant, layer in layers.items()
+    }
+    features = [*layers, "speech"]
+    run_here(corpus, tmp_path / "out", features=features, variants=variants, speech={"model": name})
+    model = transformers.AutoModel.from_pretrained(name)
+    encoder = model.encoder if "whisper" in name else model
+    prepare = transformers.AutoFeatureExtractor.from_pretrained(name)
+    inputs = prepare(speech(), sampling_rate=RATE, return_tensors="pt")
+    states = encoder(**inputs, output_hidden_states=True).hidden_states
+    ours = {own: read_feature(tmp_path / "out", own)["a"]["values"] for own in features}
+    for variant, layer in zip(layers, (0, len(states) // 2, -1), strict=True):
+        frames = len(ours[variant])
+        assert abs(frames - 50 * len(speech()) / RATE) <= 1
+        assert relative_error(ours[variant], states[layer][0, :frames].numpy()) < 1e-4
+    assert relative_error(ours["speech"][1], ours["middle"][5:10].mean(axis=0)) < 1e-6
 
 
 @torch.no_grad()
@@ -133,11 +225,13 @@ def test_every_word_gets_a_row(tmp_path):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_cuda_gives_the_cpu_values(tmp_path):
+def test_cuda_gives_the_cpu_values(tmp_path, real_weights, seeded):
     write_media(tmp_path / "a.mkv", [face()] * 18, speech())
     corpus = write_rows(tmp_path / "utterances.csv", [{"media": "a.mkv", "text": TEXTS["a"]}])
+    own = {"vggish": "vggish", "openface": "py-feat-multitask"}
+    settings = {name: {"weights": seeded(network)} for name, network in own.items()}
     for device in ("cpu", "cuda"):
-        plan = run_here(corpus, tmp_path / device, device=device)
+        plan = run_here(corpus, tmp_path / device, device=device, **settings)
     for name in plan.features:
         cpu, cuda = (read_feature(tmp_path / d, name)["a"]["values"] for d in ("cpu", "cuda"))
         assert relative_error(cuda, cpu) < 1e-4, name

@@ -236,7 +236,7 @@ def test_weights(project):
 
 def test_extractor_version(project):
     bump = project.folder / "bump.py"
-    bump.write_text("from affectmake.extractors.is10 import Is10\nIs10.version += 1\n")
+    bump.write_text("from affectmake.extractors.opensmile import Is10\nIs10.version += 1\n")
     assert project.run("--set", f"plugins=[{TOYS}, bump.py]") == ({"is10": 6}, ["hear"])
     assert "is10 has a new version" in project.said
 

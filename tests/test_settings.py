@@ -67,7 +67,7 @@ def test_config_yaml_shows_the_defaults_that_the_code_has():
     names = set(type(settings).model_fields) - set(type(settings).__base__.model_fields)
     assert "bert" in names & shown.keys()
     for name in names & shown.keys():
-        assert shown[name] == type(getattr(settings, name))().model_dump(exclude_none=True)
+        assert shown[name] == type(getattr(settings, name))().model_dump(exclude={"weights"})
 
 
 def test_conda_environment_lists_the_dependencies():

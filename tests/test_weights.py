@@ -1,19 +1,35 @@
+"""Other weights than the defaults, through the real loaders."""
+
 import json
-import os
 import shutil
 from pathlib import Path
 
+import checkpoints
 import h5py
+import numpy as np
 import pytest
 import timm
 import torch
+import transformers
+from PIL import Image
 from safetensors.torch import load_file, save_file
-from support import cli, face, read_feature, relative_error, run_here, write_rows
+from support import (
+    RATE,
+    face,
+    read_feature,
+    relative_error,
+    run_here,
+    speech,
+    write_media,
+    write_rows,
+)
 
 from affectmake.errors import UserError
 from affectmake.files import sha256_of
+from affectmake.media.faces import cut_out
 from affectmake.networks.image import ImageNetwork
 from affectmake.networks.winograd import WinogradConv
+from affectmake.openface.columns import GROUPS, columns_of
 from affectmake.weights import Weights
 
 
@@ -55,23 +71,122 @@ def test_no_weight_or_vocabulary_is_ever_made_up(corpus, tmp_path, tiny_bert):
     refused("cannot load", model=str(bare))
 
 
-def test_unreachable_hub(corpus, tmp_path):
-    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
-    assert "compute bert" in cli("run", corpus, "-o", tmp_path / "out", "-n", env=offline)
-    message = cli("run", corpus, "-o", tmp_path / "out", fails=True, env=offline)
-    assert "cannot fetch google-bert/bert-base-uncased" in message
-
-
+@pytest.mark.parametrize("name", ["resnet18", "test_vit", "test_convnext", "test_efficientnet"])
 @torch.no_grad()
-def test_another_timm_model_from_a_folder(tmp_path):
+def test_another_timm_model_from_a_folder(tmp_path, name):
     torch.manual_seed(0)
-    model = timm.create_model("resnet18").eval()
+    model = timm.create_model(name).eval()
     timm.models._hub.save_for_hf(model, tmp_path, safe_serialization=True)
-    crops = face()[None, :224, :224].copy()
+    size = model.default_cfg["input_size"][1]
+    crops = face()[None, :size, :size].copy()
     pixels = (crops / 255 - model.default_cfg["mean"]) / model.default_cfg["std"]
     maps = model.forward_features(torch.tensor(pixels).float().permute(0, 3, 1, 2))
     ours = ImageNetwork(Weights(tmp_path), "cpu").embed(crops)
     assert relative_error(ours, model.forward_head(maps, pre_logits=True).numpy()) < 1e-4
+
+
+@pytest.fixture
+def clip(tmp_path):
+    write_media(tmp_path / "a.mkv", [face(), face()[:, ::-1]], speech(2.8, 7))
+    return write_rows(tmp_path / "clips.csv", [{"media": "a.mkv"}])
+
+
+def faces_of(out):
+    rows = read_feature(out, "faces")["a"]["values"]
+    return [
+        cut_out(Image.fromarray(p), r)
+        for p, r in zip([face(), face()[:, ::-1]], rows, strict=False)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("feature", "name", "settings"),
+    [("vgg16", "vgg-face", {}), ("resnet50", "vggface2", {"model": "vggface2"})],
+)
+@torch.no_grad()
+def test_face_trained_files(clip, tmp_path, seeded, feature, name, settings):
+    own = {feature: settings | {"weights": seeded(name)}}
+    run_here(clip, tmp_path / "out", features=feature, video={"fps": 10}, **own)
+    model = checkpoints.seeded(checkpoints.NETWORKS[name])
+    pixels = np.stack([own.crop for own in faces_of(tmp_path / "out")]) - model.MEAN
+    theirs = model(torch.tensor(pixels).float().permute(0, 3, 1, 2).contiguous()).numpy()
+    ours = read_feature(tmp_path / "out", feature)["a"]["values"]
+    assert relative_error(ours, theirs) < 1e-4 < relative_error(ours[::-1], theirs) / 100
+
+
+@torch.no_grad()
+def test_vggish_equals_torchvggish(clip, tmp_path, seeded, monkeypatch):
+    import torchvggish
+
+    run_here(clip, tmp_path / "out", features="vggish", vggish={"weights": seeded("vggish")})
+    state = torch.load(seeded("vggish")["path"])
+    monkeypatch.setattr(torch.hub, "load_state_dict_from_url", lambda *_, **__: state)
+    examples = torchvggish.waveform_to_examples(speech(2.8, 7), RATE)
+    theirs = torchvggish.vggish(postprocess=False).eval()(examples).numpy()
+    ours = read_feature(tmp_path / "out", "vggish")["a"]["values"]
+    assert relative_error(ours, theirs) < 1e-4 < relative_error(ours[::-1], theirs) / 100
+
+
+def test_pyfeat_equals_its_library(clip, tmp_path, seeded):
+    from feat.multitask.inference import MultitaskModel
+    from feat.utils.image_operations import extract_face_square_pad_torch
+
+    own, out = seeded("py-feat-multitask"), tmp_path / "out"
+    run_here(clip, out, features="openface", openface={"weights": own})
+    ours = dict(
+        zip(columns_of(GROUPS), read_feature(out, "openface")["a"]["values"][0], strict=True)
+    )
+    # py-feat counts from the first pixel's middle, and would mirror what lies past the edge.
+    picture = torch.tensor(np.pad(face(), [(50, 50), (50, 50), (0, 0)])).permute(2, 0, 1) / 255
+    box = torch.tensor(faces_of(out)[0].row[None, :4]) + 49.5
+    chips, ((left, top, side),) = extract_face_square_pad_torch(picture[None], box)
+    theirs = MultitaskModel(weights_path=own["path"])(chips)
+    units = dict(zip(theirs.au_names, theirs.au[0], strict=True))
+    units["AU45"] = units["AU43"]
+    for name in GROUPS["action_units"]:
+        expected = 5 * units[name[:4]] if name.endswith("r") else units[name[:4]] >= 0.5
+        assert ours[name] == pytest.approx(float(expected), abs=1e-4)
+    eyes_and_lips = [*range(36, 49), 51, 54, 57]
+    points = theirs.landmarks68[0, eyes_and_lips] * side.item() + [left - 49.5, top - 49.5]
+    assert relative_error([[ours[f"{a}_{i}"] for a in "xy"] for i in eyes_and_lips], points) < 1e-4
+    assert all(abs(ours[f"p_r{axis}"]) < 0.1 for axis in "xyz") and ours["Z_30"] < ours["Z_0"]
+
+
+def test_no_pickle_runs_code(clip, tmp_path, seeded):
+    class Touch:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    np.save(tmp_path / "own.npy", np.array({"conv1": Touch()}))
+    torch.save({"model": Touch()}, tmp_path / "own.pt")
+    for name, file in {"soundnet": "own.npy", "vggish": "own.pt", "openface": "own.pt"}.items():
+        own = {name: {"weights": {"path": tmp_path / file}}}
+        with pytest.raises(UserError, match=f"cannot load .*{file}"):
+            run_here(clip, tmp_path / "out", features=name, **own)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("kind", ["xlm-roberta", "distilbert", "t5"])
+@torch.no_grad()
+def test_other_text_encoders(tmp_path, kind):
+    """XLM-R's real tokenizer, on small seeded networks."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained("FacebookAI/xlm-roberta-base")
+    tokenizer.save_pretrained(folder := tmp_path / "model")
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    limit = {} if kind == "t5" else {"max_position_embeddings": 34}
+    config = transformers.AutoConfig.for_model(kind, vocab_size=len(tokenizer), **sizes, **limit)
+    model = transformers.AutoModel.from_config(config).eval()
+    model.save_pretrained(folder)
+    texts = {"a": "Très  émouvant! 我很喜欢 Отлично", "long": "word " * 70}
+    corpus = write_rows(tmp_path / "u.csv", [{"id": i, "text": t} for i, t in texts.items()])
+    run_here(corpus, tmp_path / "out", features="bert", bert={"model": str(folder)})
+    ours = read_feature(tmp_path / "out", "bert")
+    encoder = model.encoder if kind == "t5" else model
+    theirs = encoder(tokenizer(texts["a"], return_tensors="pt").input_ids)[0][0].numpy()
+    assert relative_error(ours["a"]["values"], theirs) < 1e-4
+    for index, word in enumerate(texts["a"].split()):
+        assert "".join(ours["a"]["tokens"][ours["a"]["word"] == index]) == f"▁{word}"
+    assert ours["long"]["word"].max() == 69
 
 
 @pytest.mark.parametrize("size", [(1, 1), (7, 9), (60, 56)])

@@ -4,9 +4,13 @@ import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from affectmake import __version__
 from affectmake.errors import UserError, one_message
+
+if TYPE_CHECKING:
+    from affectmake.settings import Setup
 
 INTERRUPTED = 130
 
@@ -50,6 +54,27 @@ def _parser() -> argparse.ArgumentParser:
     add = run.add_argument
     add("corpus", type=Path, metavar="CORPUS", help=corpus)
     add("-o", "--out", type=Path, required=True, help="the folder for the results")
+    _add_settings(run)
+    add("-n", "--dry-run", action="store_true", help="say what would run and why, and stop")
+    add("--profile", metavar="NAME", help="a Snakemake profile")
+    add(
+        "--skip-unavailable",
+        action="store_const",
+        const=True,
+        help="go on without the features whose weights cannot be had",
+    )
+    run.set_defaults(command=_run)
+
+    weights = commands.add_parser("weights", help="list and fetch weights, for later offline runs")
+    _add_settings(weights)
+    weights.add_argument("-n", "--dry-run", action="store_true", help="list them and fetch nothing")
+    # The schema wants a corpus and an output folder. Neither is touched.
+    weights.set_defaults(command=_weights, corpus=Path(), out=Path())
+    return parser
+
+
+def _add_settings(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
     add("--preset", metavar="NAME", help="a named set of settings")
     add("--config", type=Path, metavar="FILE", help="a YAML file of settings")
     add(
@@ -57,10 +82,23 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--features", metavar="A,B,C", help="the features to extract")
     add("--until", choices=["features", "metrics"], help="`features` stops before training")
-    add("-n", "--dry-run", action="store_true", help="say what would run and why, and stop")
-    add("--profile", metavar="NAME", help="a Snakemake profile")
-    run.set_defaults(command=_run)
-    return parser
+
+
+def _setup(args: argparse.Namespace) -> "Setup":
+    from affectmake.layers import parse_assignment, read_layer
+    from affectmake.settings import load_setup
+
+    keys = ("corpus", "out", "preset", "features", "until", "skip_unavailable")
+    options = {key: value for key in keys if (value := getattr(args, key, None)) is not None}
+    return load_setup(
+        [read_layer(args.config) if args.config else {}, *map(parse_assignment, args.set), options]
+    )
+
+
+def _weights(args: argparse.Namespace) -> None:
+    from affectmake.pipeline.prefetch import prefetch
+
+    prefetch(_setup(args), for_real=not args.dry_run)
 
 
 def _check(args: argparse.Namespace) -> None:
@@ -71,18 +109,10 @@ def _check(args: argparse.Namespace) -> None:
 
 def _run(args: argparse.Namespace) -> None:
     from affectmake.engine import launch
-    from affectmake.layers import parse_assignment, read_layer
-    from affectmake.settings import load_setup
 
     if not args.corpus.exists():
         raise UserError(f"the corpus {args.corpus} does not exist")
-    options = {key: getattr(args, key) for key in ("corpus", "out", "preset", "features", "until")}
-    layers = [
-        read_layer(args.config) if args.config else {},
-        *map(parse_assignment, args.set),
-        {key: value for key, value in options.items() if value is not None},
-    ]
-    setup = load_setup(layers)
+    setup = _setup(args)
     if args.dry_run and not args.snakemake:
         from affectmake.pipeline.run import Run
 

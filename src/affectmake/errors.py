@@ -47,7 +47,8 @@ def listing(heading: str, items: Sequence[str]) -> str:
     if len(items) == 1:
         return f"{heading}: {items[0]}"
     more = [f"... and {len(items) - MOST_LISTED} more"] if len(items) > MOST_LISTED else []
-    return "\n".join([f"{heading}:", *items[:MOST_LISTED], *more])
+    indented = (item.replace("\n", "\n  ") for item in items[:MOST_LISTED])
+    return "\n".join([f"{heading}:", *indented, *more])
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

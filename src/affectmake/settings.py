@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import BeforeValidator, Field, ValidationError, create_model
+from pydantic import Field, ValidationError, create_model
 
 from affectmake.errors import UserError, choose, listing, suggest
 from affectmake.extractors.base import Extractor
@@ -13,20 +13,10 @@ from affectmake.extractors.faces import Faces, Video
 from affectmake.layers import stack_layers
 from affectmake.models.base import Model
 from affectmake.registry import discover
-from affectmake.schema import AbsolutePath, Name, Section
+from affectmake.schema import AbsolutePath, Name, Section, Several
 from affectmake.training.schedule import Schedule
 
 S = TypeVar("S", bound=Section)
-T = TypeVar("T")
-
-
-def _as_list(value: Any) -> Any:
-    if isinstance(value, str):
-        return [part.strip() for part in value.split(",") if part.strip()]
-    return [value] if isinstance(value, int) else value
-
-
-Several = Annotated[list[T], BeforeValidator(_as_list)]
 
 
 class Protocol(Schedule):
@@ -57,6 +47,8 @@ class Settings(Plugins):
     precision: Literal["exact"]
     workers: int | None = Field(ge=1)
     max_lost: float = Field(ge=0, le=1)
+    skip_unavailable: bool
+    drop_faceless: bool
     variants: dict[Name, dict[str, Any]]
     experiments: dict[Name, dict[str, Any]]
     video: Video
@@ -113,6 +105,7 @@ def load_setup(layers: Iterable[Mapping[str, Any]]) -> Setup:
         rest = dict(declared)
         cls = choose(extractors, rest.pop("extractor", ""), f"variants.{name}.extractor")
         features[name] = (cls, _validate(cls.Settings, rest, f"variants.{name}"))
+    features = {name: (cls.implementation(own), own) for name, (cls, own) in features.items()}
     for name in settings.features:
         choose(features, name, "features")
 

@@ -59,6 +59,12 @@ def read_table(path: Path, expected: Collection[str]) -> list[Row]:
     return rows
 
 
+def separator_of(text: str, expected: Collection[str]) -> str:
+    """The one that sets most of the `expected` column names apart."""
+    top = text.lstrip().split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
+    return max(",;\t|", key=lambda s: max(_named(line.split(s), expected) for line in top))
+
+
 def format_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -92,8 +98,7 @@ def _read_delimited(path: Path, expected: Collection[str]) -> Lines:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from error
-    top = text.lstrip().split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
-    separator = max(",;\t|", key=lambda s: max(_named(line.split(s), expected) for line in top))
+    separator = separator_of(text, expected)
     # Strict, or one stray quote would silently swallow the rows after it.
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     lines: Lines = []

@@ -39,7 +39,11 @@ class _Watcher:
 
     def see(self, sample: Sample) -> None:
         frame = len(self.times)
-        self.times.append((sample.start, sample.end))
+        recording = self.task.clip.recording
+        length = (recording and recording.seconds) or 0  # a header's, which can be too short
+        self.times.append(
+            (sample.start, length if sample.start < length < sample.end else sample.end)
+        )
         if sample.picture is None:
             return
         if self.stored is None:

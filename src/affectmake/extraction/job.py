@@ -11,6 +11,7 @@ import numpy as np
 from affectmake.errors import Problem, UserError
 from affectmake.extraction.audio import AudioDriver
 from affectmake.extraction.face import FaceDriver
+from affectmake.extraction.table import TableDriver
 from affectmake.extraction.text import TextDriver
 from affectmake.extraction.work import Result, Task
 from affectmake.extractors.base import Extractor, Rows
@@ -31,7 +32,7 @@ def extract(
     device: str,
     on_done: Callable[[Task, str], None],
 ) -> None:
-    """Store what `tasks` lack. `features` are of one modality; tasks are grouped by recording."""
+    """Store what `tasks` lack. `features` are of one kind; tasks are grouped by recording."""
     with ExitStack() as stack:
         shelves = {name: stack.enter_context(Shelf(store, f)) for name, f in features.items()}
         tasks = list(_still_missing(tasks, features, shelves, on_done))
@@ -48,11 +49,13 @@ def extract(
             extractor.load(device)
 
         results: Iterator[Result]
-        match next(iter(needed.values())).modality:
+        match next(iter(needed.values())).kind:
             case "audio":
                 results = AudioDriver(needed).run(tasks)
             case "text":
                 results = TextDriver(needed).run(tasks)
+            case "table":
+                results = TableDriver(needed, features).run(tasks)
             case _:
                 track, shelf = features[FACE_TRACK], shelves[FACE_TRACK]
                 finder = extractors[FACE_TRACK]
@@ -106,7 +109,7 @@ def _checked(rows: Rows, extractor: Extractor) -> Rows:
         )
     finite = np.isfinite(rows.values).all(axis=1)
     if not finite.all():
-        text = f"{(~finite).sum()} of {length} rows were not finite, and are masked"
+        text = f"{(~finite).sum()} of {length} rows could not be measured, and are masked"
         rows.problems.append(Problem(extractor.name, text))
     rows.valid = finite if rows.valid is None else finite & rows.valid
     rows.values[~rows.valid] = 0

@@ -1,10 +1,11 @@
-"""The interface of an extractor, by what it reads: sound, faces or text."""
+"""The interface of an extractor, by what it reads: sound, faces, text or a table."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from affectmake.weights import Weights
 
 if TYPE_CHECKING:
     from affectmake.media.faces import Face
+    from affectmake.store.recipes import Clip
 
 
 @dataclass
@@ -26,6 +28,11 @@ class Rows:
     tokens: Sequence[str] | None = None
     word: Sequence[int] | np.ndarray | None = None
     problems: list[Problem] = field(default_factory=list)
+
+    @classmethod
+    def evenly(cls, values: np.ndarray, seconds: float, centred: bool = False) -> Self:
+        """Rows of equal length, of which the first starts at 0, or is centred on it."""
+        return cls(values, (np.arange(len(values))[:, None] + [0, 1] - centred / 2) * seconds)
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ class Extractor:
     version: ClassVar[int] = 1
     # Libraries that define the feature. Their versions are part of its recipe.
     libraries: ClassVar[tuple[str, ...]] = ()
-    # Only settings that change values. Derive from `Pretrained` for an extractor with weights.
+    # Only settings that change values. Derive from `Weighted` for an extractor with weights.
     Settings: ClassVar[type[Section]] = Section
     # Roughly the seconds on one core per second of speech. It balances jobs and progress.
     cost: ClassVar[float] = 0.02
@@ -55,7 +62,9 @@ class Extractor:
     # Whether rows come with `tokens` and `word`.
     has_tokens: ClassVar[bool] = False
 
-    # Set by the three kinds below: the modality, and the fields of a clip that enter the key.
+    # Set by the kinds below: what feeds it, what a model takes it for, and the fields of a clip
+    # that enter the key.
+    kind: ClassVar[str]
     modality: ClassVar[str]
     reads: ClassVar[tuple[str, ...]]
 
@@ -68,8 +77,13 @@ class Extractor:
     @property
     def weights(self) -> Weights:
         if self._weights is None:
-            raise TypeError(f"the Settings of {self.name} must derive from Pretrained")
+            raise TypeError(f"the settings of {self.name} name no weights")
         return self._weights
+
+    @classmethod
+    def implementation(cls, settings: Any) -> type[Extractor]:
+        """The class that does the work under these settings."""
+        return cls
 
     def load(self, device: str) -> None:
         """Import libraries, load networks and set `columns`. Called once per job."""
@@ -79,7 +93,7 @@ class Extractor:
 
 
 class AudioExtractor(Extractor):
-    modality = "audio"
+    kind = modality = "audio"
     reads: ClassVar[tuple[str, ...]] = ("recording", "span", "channel")
     sample_rate = 16000
     # Shorter sounds are padded with silence.
@@ -91,18 +105,35 @@ class AudioExtractor(Extractor):
 
 
 class FaceExtractor(Extractor):
-    modality = "face"
+    kind = modality = "face"
     reads = ("recording", "span", "region")
 
     def extract(self, faces: Sequence[Face]) -> np.ndarray:
-        """One row per face."""
+        """One row per face. A row with a NaN is masked."""
         raise NotImplementedError
 
 
 class TextExtractor(Extractor):
-    modality = "text"
+    kind = modality = "text"
     reads = ("transcript",)
     has_tokens = True
 
     def extract(self, texts: Sequence[str]) -> list[Rows]:
+        raise NotImplementedError
+
+
+class TableExtractor(Extractor):
+    """Reads a file that another program wrote about each recording, and not the recording."""
+
+    kind = "table"
+    reads = ("span", "region")
+    cost = 0.005
+
+    @classmethod
+    def locate(cls, settings: Any, recordings: Collection[Path]) -> dict[Path, Path]:
+        """The file of each recording that has one."""
+        raise NotImplementedError
+
+    def extract(self, path: Path, clips: Sequence[Clip], fps: float) -> Iterable[Rows | Problem]:
+        """Each clip's rows, timed from the start of the recording; or why it has none."""
         raise NotImplementedError

@@ -1,15 +1,20 @@
-"""The librosa frames of DFF-ATMF: MFCC, spectral centroid, chroma and spectral contrast."""
+"""The librosa frames of DFF-ATMF, and its log-mel spectrogram."""
 
 import warnings
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from affectmake.extractors.base import AudioExtractor, Rows, Sound
-from affectmake.schema import Section
+from affectmake.schema import Section, Several
 
 HOP = 512
+Part = Literal[
+    "mfcc", "spectral_centroid", "chroma_stft", "spectral_contrast", "chroma_cens", "rms", "tonnetz"
+]
+_WIDTHS = {"chroma_stft": 12, "spectral_contrast": 7, "chroma_cens": 12, "tonnetz": 6}
 
 
 class Librosa(AudioExtractor):
@@ -19,15 +24,18 @@ class Librosa(AudioExtractor):
     cost = 0.01
 
     class Settings(Section):
+        parts: Several[Part] = Field(
+            ["mfcc", "spectral_centroid", "chroma_stft", "spectral_contrast"], min_length=1
+        )
         n_mfcc: int = Field(13, ge=1, le=128)
 
     def load(self, device: str) -> None:
-        self.columns = [
-            *(f"mfcc_{index}" for index in range(self.settings.n_mfcc)),
-            "spectral_centroid",
-            *(f"chroma_stft_{index}" for index in range(12)),
-            *(f"spectral_contrast_{index}" for index in range(7)),
-        ]
+        self._parts = list(dict.fromkeys(self.settings.parts))
+        widths = _WIDTHS | {"mfcc": self.settings.n_mfcc}
+        self.columns = []
+        for part in self._parts:
+            numbered = [f"{part}_{index}" for index in range(widths.get(part, 0))]
+            self.columns += numbered or [part]
 
     def extract(self, sounds: Sequence[Sound]) -> list[Rows]:
         return [self._frames(sound.samples) for sound in sounds]
@@ -38,16 +46,44 @@ class Librosa(AudioExtractor):
         rate, feature = self.sample_rate, librosa.feature
         magnitude = np.abs(librosa.stft(samples, hop_length=HOP))
         power = magnitude**2
-        decibels = librosa.power_to_db(feature.melspectrogram(S=power, sr=rate))
+        recipes = {
+            "mfcc": lambda: feature.mfcc(
+                S=librosa.power_to_db(feature.melspectrogram(S=power, sr=rate)),
+                n_mfcc=self.settings.n_mfcc,
+            ),
+            "spectral_centroid": lambda: feature.spectral_centroid(S=magnitude, sr=rate),
+            "chroma_stft": lambda: feature.chroma_stft(S=power, sr=rate),
+            "spectral_contrast": lambda: feature.spectral_contrast(S=magnitude, sr=rate),
+            "chroma_cens": lambda: feature.chroma_cens(y=samples, sr=rate),
+            "rms": lambda: feature.rms(y=samples),
+            "tonnetz": lambda: feature.tonnetz(y=samples, sr=rate),
+        }
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Trying to estimate tuning")  # no pitch: A440 is used
-            chroma = feature.chroma_stft(S=power, sr=rate)
-        values = np.vstack(
-            [
-                feature.mfcc(S=decibels, n_mfcc=self.settings.n_mfcc),
-                feature.spectral_centroid(S=magnitude, sr=rate),
-                chroma,
-                feature.spectral_contrast(S=magnitude, sr=rate),
-            ]
-        ).T
-        return Rows(values, (np.arange(len(values))[:, None] + [-0.5, 0.5]) * HOP / rate)
+            warnings.filterwarnings("ignore", "n_fft=.* is too large")  # low octaves are padded
+            values = np.vstack([recipes[part]() for part in self._parts]).T
+        return Rows.evenly(values, HOP / rate, centred=True)
+
+
+class LogMel(AudioExtractor):
+    name = "logmel"
+    libraries = ("librosa",)
+    sample_rate = 44100
+    cost = 0.005
+
+    class Settings(Section):
+        n_mels: int = Field(64, ge=1, le=128)
+
+    def load(self, device: str) -> None:
+        self.number_columns(self.settings.n_mels)
+
+    def extract(self, sounds: Sequence[Sound]) -> list[Rows]:
+        import librosa
+
+        rate, results = self.sample_rate, []
+        for sound in sounds:
+            power = librosa.feature.melspectrogram(
+                y=sound.samples, sr=rate, n_fft=2 * HOP, hop_length=HOP, n_mels=len(self.columns)
+            )
+            results.append(Rows.evenly(librosa.power_to_db(power).T, HOP / rate, centred=True))
+        return results

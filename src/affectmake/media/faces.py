@@ -11,6 +11,10 @@ CROP_SIZE = 224
 _TEMPLATE = CROP_SIZE * np.array(
     [0.345 + 0.4j, 0.655 + 0.4j, 0.5 + 0.575j, 0.375 + 0.74j, 0.625 + 0.74j]
 )
+# Midway between the hairline and the chin.
+CENTRE = CROP_SIZE * (0.5 + 0.556j)
+# How much of the picture around that point is kept, in widths of the crop.
+SURROUNDINGS = 1.7
 # How far, in its own widths, a face can seem to move: at once, and within a second more.
 JITTER, MOTION = 0.8, 1.0
 MAX_GROWTH = 2.0
@@ -28,22 +32,30 @@ class Face:
     """A face in one frame: its row of the face track, in pixels, and the picture around it."""
 
     row: np.ndarray
-    patch: Image.Image
-    # A point z of the crop, as a complex number, lies at turn * z + shift in the patch.
+    picture_size: tuple[int, int]
+    # A point z of the crop, as a complex number, lies at turn * z + shift in the picture.
     turn: complex
     shift: complex
+    # A point z of the patch lies at factor * (z + corner) in the picture.
+    patch: Image.Image
+    factor: int
+    corner: complex
 
     @property
     def crop(self) -> np.ndarray:
-        """The aligned face: height x width x RGB, from 0 to 255.
+        """The aligned face: height x width x RGB, from 0 to 255."""
+        return self.view(self.turn, self.shift, CROP_SIZE)
+
+    def view(self, turn: complex, shift: complex, size: int) -> np.ndarray:
+        """A square whose point z shows the picture at turn * z + shift; black far from the face.
 
         Not rounded, or the last digit of a landmark could flip pixels and show in the features.
         """
-        turn, shift = self.turn, self.shift
+        turn, shift = turn / self.factor, shift / self.factor - self.corner
         affine = (turn.real, -turn.imag, shift.real, turn.imag, turn.real, shift.imag)
-        size, method = (CROP_SIZE, CROP_SIZE), Image.Transform.AFFINE
+        method, smooth = Image.Transform.AFFINE, Image.Resampling.BILINEAR
         bands = (band.convert("F") for band in self.patch.split())
-        warped = (band.transform(size, method, affine, Image.Resampling.BILINEAR) for band in bands)
+        warped = (band.transform((size, size), method, affine, smooth) for band in bands)
         return np.stack([np.asarray(band) for band in warped], axis=-1)
 
 
@@ -55,12 +67,13 @@ def cut_out(picture: Image.Image, row: np.ndarray) -> Face:
     shift = points.mean() - turn * _TEMPLATE.mean()
     # Pillow's affine transform does not smooth, so a large face is first reduced.
     factor = max(int(abs(turn)), 1)
-    turn, shift = turn / factor, shift / factor
-    corners = turn * CROP_SIZE * np.array([0, 1, 1j, 1 + 1j]) + shift
-    left, top = (math.floor(axis.min()) - 1 for axis in (corners.real, corners.imag))
-    right, bottom = (math.ceil(axis.max()) + 1 for axis in (corners.real, corners.imag))
+    square = CENTRE + SURROUNDINGS * CROP_SIZE / 2 * np.array([1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j])
+    corners = turn * square + shift
+    across, down = corners.real.clip(0, picture.width), corners.imag.clip(0, picture.height)
+    left, top = (math.floor(axis.min() / factor) - 1 for axis in (across, down))
+    right, bottom = (math.ceil(axis.max() / factor) + 1 for axis in (across, down))
     patch = picture.crop((factor * left, factor * top, factor * right, factor * bottom))
-    return Face(row, patch.reduce(factor), turn, shift - complex(left, top))
+    return Face(row, picture.size, turn, shift, patch.reduce(factor), factor, complex(left, top))
 
 
 @dataclass

@@ -10,8 +10,8 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 
 from affectmake.networks.pretrained import load_pretrained
-from affectmake.networks.runtime import by_length, choose_device, loading, padding_mask
-from affectmake.weights import Weights
+from affectmake.networks.runtime import by_length, choose_device, padding_mask
+from affectmake.weights import Weights, loading
 
 # Attention grows with the square of the length, so longer sounds are cut into windows.
 WINDOW_SECONDS = 30

@@ -5,11 +5,11 @@ from typing import Any
 import torch
 import transformers
 
-from affectmake.networks.runtime import read_state
+from affectmake.networks.runtime import lacks, read_state
 from affectmake.weights import Weights
 
 # Parts that checkpoints often lack and that we never run.
-_UNUSED = ("pooler.", "masked_spec_embed")
+_UNUSED = ("pooler.", "masked_spec_embed", "decoder.")
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -18,7 +18,7 @@ transformers.logging.disable_progress_bar()
 def load_pretrained(classes: Any, weights: Weights) -> Any:
     """`classes` is one of transformers' mappings from a config's type to a model's class."""
     config = transformers.AutoConfig.from_pretrained(weights.folder, trust_remote_code=False)
-    source = {"state_dict": read_state(weights)} if weights.own_file else {}
+    source = {"state_dict": read_state(weights)} if weights.file else {}
     model, report = classes[type(config)].from_pretrained(
         None if source else weights.folder,
         config=config,
@@ -28,5 +28,9 @@ def load_pretrained(classes: Any, weights: Weights) -> Any:
     )
     missing = sorted(k for k in report["missing_keys"] if not any(part in k for part in _UNUSED))
     if missing:
-        raise ValueError(f"it lacks {len(missing)} of the network's tensors, such as {missing[0]}")
+        raise ValueError(lacks(missing))
     return model.eval()
+
+
+def encoder_of(model: Any) -> Any:
+    return model.get_encoder() if model.config.is_encoder_decoder else model

@@ -2,8 +2,7 @@
 
 import ctypes
 import platform
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import torch
 from safetensors.torch import load_file
@@ -12,6 +11,8 @@ from affectmake.errors import UserError
 from affectmake.weights import Weights
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+# On a CPU, convolutions are fastest while the images' activations fit the cache.
+IMAGES_AT_ONCE = {"cpu": 4, "cuda": 64}
 
 
 def choose_device(setting: str) -> torch.device:
@@ -40,17 +41,8 @@ def read_state(weights: Weights) -> dict[str, torch.Tensor]:
     return state
 
 
-@contextmanager
-def loading(weights: Weights, kind: str) -> Iterator[None]:
-    """Whatever a library raises on files that do not fit becomes one message that names them."""
-    try:
-        yield
-    except (UserError, MemoryError):
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())[:300]
-        source = weights.own_file or weights.folder
-        raise UserError(f"cannot load {source} as {kind}: {cause}") from error
+def lacks(missing: Sequence[str]) -> str:
+    return f"it lacks {len(missing)} of the network's tensors, such as {missing[0]}"
 
 
 def by_length(lengths: Sequence[int], budget: int) -> list[list[int]]:

@@ -11,9 +11,9 @@ import transformers
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
-from affectmake.networks.pretrained import load_pretrained
-from affectmake.networks.runtime import by_length, loading, padding_mask
-from affectmake.weights import Weights
+from affectmake.networks.pretrained import encoder_of, load_pretrained
+from affectmake.networks.runtime import by_length, padding_mask
+from affectmake.weights import Weights, loading
 
 PIECES_AT_ONCE = {"cpu": 512, "cuda": 8192}
 
@@ -58,13 +58,20 @@ class Tokenizer:
         ]
 
 
+def _positions(model: nn.Module) -> int:
+    """RoBERTa and its kin count positions from after the padding's."""
+    table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(table, "padding_idx", None)
+    reserved = 0 if padding is None else padding + 1
+    return getattr(model.config, "max_position_embeddings", 512) - reserved
+
+
 class TextEncoder(nn.Module):
     def __init__(self, weights: Weights) -> None:
         super().__init__()
         with loading(weights, "a text encoder"):
-            self.model = load_pretrained(transformers.MODEL_MAPPING, weights)
-            positions = getattr(self.model.config, "max_position_embeddings", 512)
-            self.tokenizer = Tokenizer(weights, positions)
+            self.model = encoder_of(load_pretrained(transformers.MODEL_MAPPING, weights))
+            self.tokenizer = Tokenizer(weights, _positions(self.model))
             self.width: int = self.model.config.hidden_size
 
     def forward(self, sequences: Sequence[list[int]]) -> tuple[torch.Tensor, torch.Tensor]:

@@ -51,7 +51,8 @@ def _why_compute(plan: Plan, name: str, last: Mapping[str, Any]) -> str:
     for id_ in (plan.ids[row] for row in plan.missing[name]):
         before, now = last["utterances"].get(id_), plan.inputs[id_]
         changed = [part for part in feature.extractor.reads if before and before[part] != now[part]]
-        reason = f"{' and '.join(changed)} changed" if changed else "missing from the cache"
+        otherwise = "its table is new or changed" if feature.tables else "missing from the cache"
+        reason = f"{' and '.join(changed)} changed" if changed else otherwise
         reasons.setdefault(reason if before else "new", []).append(id_)
     return "; ".join(
         f"{reason} ({', '.join(ids[:EXAMPLES])}{', ...' if len(ids) > EXAMPLES else ''})"
@@ -64,6 +65,7 @@ def _recipe_changes(name: str, old: Mapping[str, Any], new: Mapping[str, Any]) -
         f"{'video' if name == FACE_TRACK else name}.", old["settings"], new["settings"]
     )
     yield from _changes("the version of ", old["libraries"], new["libraries"])
+    yield from _changes("video.", {"fps": old.get("fps")}, {"fps": new.get("fps")})
     if old["weights"] != new["weights"]:
         yield f"the weights of {name} changed"
     if any(old.get(k) != new.get(k) for k in ("extractor", "version", "input_version", "plugin")):

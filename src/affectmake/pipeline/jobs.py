@@ -14,7 +14,7 @@ from affectmake.pipeline.plan import Plan
 from affectmake.pipeline.publish import Publication, features_digest, publish
 from affectmake.store.packs import Shelf
 from affectmake.store.recipes import FACE_TRACK, MAX_SECONDS, Clip, Feature, code_of
-from affectmake.weights import Pretrained, Weights
+from affectmake.weights import Weights
 
 # Each worker holds its own copy of the networks.
 MOST_WORKERS = 4
@@ -32,8 +32,6 @@ class Job:
     after: list["Job"] = field(default_factory=list)
     threads: int = 1
     cost: float = 1.0
-    # The features whose networks it loads, and where their files are once fetched.
-    pretrained: dict[str, Pretrained] = field(default_factory=dict)
     weights: dict[str, Weights] = field(default_factory=dict)
 
     def run(self, report: Report) -> None:
@@ -78,7 +76,8 @@ class MergeJob(Job):
             with Shelf(self.store, feature) as shelf:
                 if not all(key in shelf for key in keys.values()):
                     raise UserError(f"{self.store} lost entries during the run. Run it again.")
-                shelf.merge(self.output.feature(feature.name), keys, attributes)
+                only_valid = "drop_faceless" in attributes
+                shelf.merge(self.output.feature(feature.name), keys, attributes, only_valid)
 
 
 @dataclass(kw_only=True)
@@ -116,7 +115,8 @@ def make_jobs(plan: Plan, publication: Publication, cores: int) -> list[Job]:
             (
                 plan.features[name],
                 dict(zip(plan.ids, plan.keys[name], strict=True)),
-                {"contents": plan.contents[name], "corpus": corpus},
+                {"contents": plan.contents[name], "corpus": corpus}
+                | ({"drop_faceless": "true"} if plan.drops_faceless(name) else {}),
             )
             for name in plan.unmerged
         ]
@@ -132,7 +132,7 @@ def make_jobs(plan: Plan, publication: Publication, cores: int) -> list[Job]:
                 after=before_training,
                 threads=min(cores, MOST_THREADS),
                 cost=trial.schedule.epochs * len(trial.examples),
-                pretrained=_pretrained([trial.encoder] if trial.encoder else []),
+                weights=plan.weights,
                 trial=trial,
                 store=store,
                 output=output,
@@ -167,7 +167,7 @@ def _extract_jobs(plan: Plan, cores: int) -> Iterator[ExtractJob]:
                 name=f"{group}-{number}",
                 threads=min(max(cores // workers, 1), MOST_THREADS) if is_network else 1,
                 cost=sum(costs[index] for index in shard),
-                pretrained=_pretrained(features[name] for name in names),
+                weights=plan.weights,
                 features=features,
                 clips=[wanted[index] for index in shard],
                 store=plan.setup.store,
@@ -178,9 +178,7 @@ def _extract_jobs(plan: Plan, cores: int) -> Iterator[ExtractJob]:
 def _group(feature: Feature) -> str:
     """Features share a job where they share the decoding and the hardware."""
     extractor = feature.extractor
-    return (
-        "speech" if extractor.modality == "audio" and extractor.is_network else extractor.modality
-    )
+    return "speech" if extractor.kind == "audio" and extractor.is_network else extractor.kind
 
 
 def _wanted(plan: Plan, features: Mapping[str, Feature]) -> list[tuple[Clip, tuple[str, ...]]]:
@@ -196,7 +194,3 @@ def _wanted(plan: Plan, features: Mapping[str, Feature]) -> list[tuple[Clip, tup
 
 def _cost(clip: Clip, features: Iterable[Feature]) -> float:
     return min(max(clip.seconds, 1), MAX_SECONDS) * sum(f.extractor.cost for f in features)
-
-
-def _pretrained(features: Iterable[Feature]) -> dict[str, Pretrained]:
-    return {f.name: f.settings for f in features if isinstance(f.settings, Pretrained)}

@@ -6,15 +6,16 @@ Keys are made from inputs alone, so all is known before the first job, training 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from affectmake.corpus import read_corpus
 from affectmake.corpus.utterance import Corpus
 from affectmake.errors import UserError, listing
-from affectmake.extractors.base import Extractor
+from affectmake.extractors.base import Extractor, TableExtractor
 from affectmake.files import digest_of
-from affectmake.media.recordings import survey
-from affectmake.memo import FileMemo
+from affectmake.media.recordings import Recording, survey
+from affectmake.memo import FileMemo, signature
 from affectmake.models.trial import Trial, read_result
 from affectmake.pipeline.output import Output
 from affectmake.settings import Experiment, Setup
@@ -22,7 +23,8 @@ from affectmake.store.packs import Shelf
 from affectmake.store.recipes import FACE_TRACK, Clip, Feature, make_recipe
 from affectmake.training.schedule import Schedule
 from affectmake.training.targets import read_examples, require_splits
-from affectmake.weights import Pretrained, WeightsIndex
+from affectmake.weights.index import WeightsIndex, refusal
+from affectmake.weights.request import Weights, requests_of
 
 
 @dataclass
@@ -30,17 +32,26 @@ class Plan:
     setup: Setup
     corpus: Corpus
     clips: list[Clip]  # one for each utterance
-    weights: WeightsIndex
+    memo: FileMemo
+    # Why a feature's weights cannot be had. The plan goes on without what needs them.
+    unavailable: dict[str, str]
+    # The files of the networks that its jobs load, once they are fetched.
+    weights: dict[str, Weights] = field(default_factory=dict)
     features: dict[str, Feature] = field(default_factory=dict)
     keys: dict[str, list[str]] = field(default_factory=dict)
     # The digest of what each feature's file must hold.
     contents: dict[str, str] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
+    skipped_experiments: dict[str, str] = field(default_factory=dict)
     trials: list[Trial] = field(default_factory=list)
 
     @property
     def output(self) -> Output:
         return Output(self.setup.settings.out)
+
+    @property
+    def index(self) -> WeightsIndex:
+        return WeightsIndex(self.setup.store, self.memo)
 
     @cached_property
     def ids(self) -> list[str]:
@@ -69,19 +80,34 @@ class Plan:
     def untrained(self) -> list[Trial]:
         return [trial for trial in self.trials if not read_result(trial.folder(self.setup.store))]
 
+    @property
+    def to_load(self) -> dict[str, Feature]:
+        """The features whose weights a job will load."""
+        encoders = [trial.encoder for trial in self.untrained if trial.encoder]
+        features = [*(self.features[name] for name in self.missing), *encoders]
+        return {feature.name: feature for feature in features if requests_of(feature.settings)}
+
+    def drops_faceless(self, name: str) -> bool:
+        is_visual = self.features[name].extractor.modality == "face"
+        return is_visual and self.setup.settings.drop_faceless
+
     def add_feature(self, name: str) -> bool:
-        """Add a feature and what it needs. False if the corpus has nothing for it to read."""
+        """Add a feature and what it needs. False if it has nothing to read, or no weights."""
         if name in self.features:
             return True
         extractor = self.setup.extractors[name][0]
         if lack := _lack(extractor, self.clips):
             self.skipped[name] = f"the corpus has no {lack}"
             return False
-        if extractor.modality == "face" and name != FACE_TRACK:
+        if name in self.unavailable:
+            self.skipped[name] = self.unavailable[name]
+            return False
+        if extractor.kind == "face" and name != FACE_TRACK:
             self.add_feature(FACE_TRACK)
         feature = self.features[name] = self._feature(name)
         self.keys[name] = [feature.key(clip) for clip in self.clips]
-        self.contents[name] = digest_of([self.ids, self.keys[name]])
+        dropping = ["drop_faceless"] if self.drops_faceless(name) else []
+        self.contents[name] = digest_of([self.ids, self.keys[name], *dropping])
         return True
 
     def trials_of(self, name: str, experiment: Experiment) -> Iterator[Trial]:
@@ -96,7 +122,15 @@ class Plan:
             require_splits(examples, target)
             extractors = {feature: self.setup.extractors[feature][0] for feature in chosen}
             offered = {f: e for f, e in extractors.items() if not _lack(e, self.clips)}
-            needs = model.needs(offered)
+            # The encoder is chosen among all, so that no other stands in for one that is lacking.
+            encoder = model.needs(offered).encoder
+            needs = model.needs({f: e for f, e in offered.items() if f not in self.unavailable})
+            for feature in self.unavailable.keys() & offered.keys():
+                self.skipped[feature] = self.unavailable[feature]
+            if lacking := sorted(self.unavailable.keys() & {encoder, *needs.features}):
+                self.skipped_experiments[name] = f"it needs {' and '.join(lacking)}"
+                self.skipped |= {feature: self.unavailable[feature] for feature in lacking}
+                return
             used = sorted(feature for feature in needs.features if self.add_feature(feature))
             for seed in dict.fromkeys(protocol.seeds):
                 yield Trial(
@@ -113,10 +147,17 @@ class Plan:
 
     def _feature(self, name: str) -> Feature:
         extractor, settings = self.setup.extractors[name]
-        weights = self.weights.identify(settings) if isinstance(settings, Pretrained) else None
-        is_cut_from_track = extractor.modality == "face" and name != FACE_TRACK
-        track = self.features[FACE_TRACK] if is_cut_from_track else None
-        return Feature(name, extractor, settings, make_recipe(extractor, settings, weights, track))
+        recipe = make_recipe(extractor, settings, self.index.identify(settings))
+        tables: dict[Path, Recording] = {}
+        if extractor.kind == "face" and name != FACE_TRACK:
+            recipe[FACE_TRACK] = self.features[FACE_TRACK].recipe
+        elif issubclass(extractor, TableExtractor):
+            recipe["fps"] = self.setup.settings.video.fps
+            recordings = {clip.recording.path for clip in self.clips if clip.recording}
+            for recording, path in extractor.locate(settings, recordings).items():
+                before = signature(path)
+                tables[recording] = Recording(path, self.memo.sha256(path), before)
+        return Feature(name, extractor, settings, recipe, tables)
 
 
 def make_plan(setup: Setup, memo: FileMemo, may_fetch: bool) -> Plan:
@@ -126,7 +167,23 @@ def make_plan(setup: Setup, memo: FileMemo, may_fetch: bool) -> Plan:
     recordings = survey((u.media for u in corpus.utterances if u.media), memo)
     clips = [Clip.of(u, recordings[u.media] if u.media else None) for u in corpus.utterances]
 
-    plan = Plan(setup, corpus, clips, WeightsIndex(setup.store / "hub", memo, may_fetch))
+    plan = _fill(Plan(setup, corpus, clips, memo, {}))
+    while may_fetch:
+        wanted = plan.to_load.values()
+        plan.weights, unavailable = plan.index.fetch({f.name: f.settings for f in wanted})
+        if unavailable and not settings.skip_unavailable:
+            advice = "To go on without them, add --skip-unavailable (skip_unavailable: true)."
+            raise UserError(f"{refusal(unavailable)}\n{advice}")
+        # Weights that our table has no digest of enter a recipe only once they are here.
+        is_settled = all(plan.index.identify(f.settings) == f.recipe["weights"] for f in wanted)
+        if is_settled and not unavailable:
+            break
+        plan = _fill(Plan(setup, corpus, clips, memo, plan.unavailable | unavailable))
+    return plan
+
+
+def _fill(plan: Plan) -> Plan:
+    setup, settings, corpus = plan.setup, plan.setup.settings, plan.corpus
     for name in settings.features:
         plan.add_feature(name)
     if not plan.features:
@@ -142,12 +199,14 @@ def _lack(extractor: type[Extractor], clips: list[Clip]) -> str | None:
     """What the extractor reads and no utterance has."""
     if "transcript" in extractor.reads and not any(clip.text for clip in clips):
         return "text"
-    if "recording" not in extractor.reads:
+    if extractor.kind == "text":
         return None
     if not (recordings := [clip.recording for clip in clips if clip.recording]):
         return "media"
+    if extractor.kind == "table":
+        return None
     # Unreadable files are reported one by one, not as a corpus with no sound.
     readable = [recording for recording in recordings if not recording.fault]
-    if extractor.modality == "audio":
+    if extractor.kind == "audio":
         return "sound" if readable and not any(r.has_sound for r in readable) else None
     return "picture" if readable and not any(r.has_picture for r in readable) else None

@@ -20,6 +20,7 @@ from affectmake.pipeline.progress import Monitor
 from affectmake.pipeline.publish import Publication
 from affectmake.pipeline.summary import run_record, summarise
 from affectmake.settings import Setup
+from affectmake.weights.request import requests_of
 
 # Relative to the scheduler's working folder, so no character of OUT's name reaches a file pattern.
 SCRATCH = Path(".snakemake/affectmake")
@@ -54,7 +55,11 @@ class Run:
 
     def preview(self) -> None:
         self._announce("Would")
-        for name, why in self._plan.skipped.items():
+        plan = self._plan
+        requests = (r for feature in plan.to_load.values() for r in requests_of(feature.settings))
+        for model in dict.fromkeys(r.model for r in requests if not plan.index.find(r)):
+            print(f"  fetch the weights {model}", flush=True)
+        for name, why in plan.skipped.items():
             print(f"  skip {name}: {why}", flush=True)
         self._known_problems().refuse_heavy_loss(self._publication.max_lost)
 
@@ -74,9 +79,7 @@ class Run:
             problems.write(self._output.root / "problems.csv")
             raise
         for job in self._jobs:
-            job.weights = {name: self._plan.weights.fetch(s) for name, s in job.pretrained.items()}
             frozen.freeze(self._folder, job, self._plan.setup.settings.plugins)
-        self._memo.save()
 
     def watch(self) -> None:
         phases: dict[str, dict[Path, float]] = {}

@@ -26,6 +26,7 @@ def run_record(plan: Plan, finished: bool) -> dict[str, Any]:
         "reused": {name: number for name, number in reused.items() if number},
         "trained": trained if finished else [],
         "skipped": plan.skipped,
+        "skipped_experiments": plan.skipped_experiments,
         "models": [
             {
                 "experiment": trial.experiment,
@@ -48,11 +49,11 @@ def summarise(record: Mapping[str, Any], published: Mapping[str, Any]) -> Iterat
     yield f"Finished in {duration(record['seconds'])}."
     yield _line("computed", _amounts(record["computed"]) or "nothing")
     yield _line("reused", _amounts(record["reused"]) or "nothing")
-    for why, names in _by_value(record["skipped"]).items():
+    for why, names in _by_value(record["skipped"] | record["skipped_experiments"]).items():
         yield _line("skipped", f"{', '.join(names)}: {why}")
     if record["models"]:
         yield _line("trained", ", ".join(record["trained"]) or "nothing; the models are reused")
-    elif record["settings"]["until"] == "metrics":
+    elif record["settings"]["until"] == "metrics" and not record["skipped_experiments"]:
         yield _line("trained", "nothing: there are no labels, or no model is chosen")
     problems = ", ".join(f"{stage} {n:,}" for stage, n in published["problems"].items())
     yield _line(
@@ -91,4 +92,4 @@ def _by_value(mapping: Mapping[str, Any]) -> dict[Any, list[str]]:
 
 
 def _line(heading: str, text: str) -> str:
-    return f"  {heading:<9} {text}"
+    return f"  {heading:<9} {text}".replace("\n", "\n" + " " * 14)

@@ -60,18 +60,29 @@ class Shelf:
             attributes={"recipe": json.dumps(self._feature.recipe)},
         )
 
-    def merge(self, path: Path, keys: Mapping[str, str], attributes: Mapping[str, str]) -> None:
+    def merge(
+        self, path: Path, keys: Mapping[str, str], attributes: Mapping[str, str], only_valid: bool
+    ) -> None:
         """Write the self-contained file of the utterances in `keys`, which maps ids to keys."""
         places = [self._places[key] for key in keys.values()]
+        read = self._valid_rows if only_valid else self.get
+        lengths = [place.length for place in places]
         write_feature_file(
             path,
             list(keys),
-            [place.length for place in places],
-            map(self.get, keys.values()),
+            [len(read(key).values) for key in keys.values()] if only_valid else lengths,
+            map(read, keys.values()),
             columns=self._pack(places[0].pack).columns,
             has_tokens=self._feature.extractor.has_tokens,
             attributes={"recipe": json.dumps(self._feature.recipe), **attributes},
         )
+
+    def _valid_rows(self, key: str) -> Rows:
+        """An utterance with none keeps one masked row."""
+        rows = self.get(key)
+        assert rows.valid is not None
+        kept = rows.valid if rows.valid.any() else slice(1)
+        return Rows(rows.values[kept], rows.times[kept], rows.valid[kept], problems=rows.problems)
 
     def _index(self, pack: Path) -> None:
         try:

@@ -1,8 +1,9 @@
 """Cache keys. A key holds all that a feature's values depend on, and nothing else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from affectmake.corpus.utterance import Region, Utterance
@@ -12,8 +13,8 @@ from affectmake.media.recordings import Recording
 from affectmake.registry import code_identity
 from affectmake.schema import Section
 
-# Raise a modality's number when decoding, cropping or masking changes what its extractors get.
-INPUT_VERSIONS = {"audio": 1, "face": 2, "text": 1}
+# Raise a kind's number when decoding, cropping or masking changes what its extractors get.
+INPUT_VERSIONS = {"audio": 1, "face": 3, "text": 1, "table": 1}
 FACE_TRACK = "faces"
 # Nobody speaks this long in one utterance. Past it, alignment would need gigabytes.
 MAX_SECONDS = 600.0
@@ -66,6 +67,8 @@ class Feature:
     extractor: type[Extractor]
     settings: Section
     recipe: dict[str, Any]
+    # What a `TableExtractor` reads, by the path of its recording.
+    tables: dict[Path, Recording] = field(default_factory=dict)
 
     @cached_property
     def digest(self) -> str:
@@ -73,25 +76,27 @@ class Feature:
 
     def key(self, clip: Clip) -> str:
         inputs = clip.inputs()
-        return digest_of([self.digest, *(inputs[name] for name in self.extractor.reads)])
+        parts = [self.digest, *(inputs[name] for name in self.extractor.reads)]
+        return digest_of([*parts, table.sha256] if (table := self.table_of(clip)) else parts)
+
+    def table_of(self, clip: Clip) -> Recording | None:
+        return self.tables.get(clip.recording.path) if clip.recording and self.tables else None
 
 
 def code_of(extractor: type[Extractor]) -> dict[str, Any]:
     """The part of a recipe that depends on what is installed."""
     return code_identity(extractor) | {
         "extractor": extractor.name,
-        "input_version": INPUT_VERSIONS[extractor.modality],
+        "input_version": INPUT_VERSIONS[extractor.kind],
         "libraries": {library: version(library) for library in extractor.libraries},
     }
 
 
 def make_recipe(
-    extractor: type[Extractor],
-    settings: Section,
-    weights: dict[str, Any] | None,
-    face_track: Feature | None,
+    extractor: type[Extractor], settings: Section, weights: dict[str, Any] | None
 ) -> dict[str, Any]:
-    # Weights enter by their content, so that moving a file changes nothing.
-    values = settings.model_dump(mode="json", exclude={"model", "weights"} if weights else None)
-    recipe = code_of(extractor) | {"settings": values, "weights": weights}
-    return recipe | {FACE_TRACK: face_track.recipe} if face_track else recipe
+    # Weights and tables enter by their content, so that moving a file changes nothing.
+    places = {"model", "weights"} if weights else set()
+    places |= {"folder"} if extractor.kind == "table" else set()
+    values = settings.model_dump(mode="json", exclude=places)
+    return code_of(extractor) | {"settings": values, "weights": weights}

@@ -1,0 +1,134 @@
+"""OpenFace 2's columns, from a face mesh on our face track or from OpenFace's own tables."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from affectmake.errors import Problem
+from affectmake.extractors.base import Extractor, FaceExtractor, Rows, TableExtractor
+from affectmake.openface.columns import GROUPS, Group, columns_of
+from affectmake.openface.search import find_tables
+from affectmake.schema import AbsolutePath, Several
+from affectmake.weights import Weighted
+
+if TYPE_CHECKING:
+    from affectmake.media.faces import Face
+    from affectmake.store.recipes import Clip
+
+# A face's mesh and action units, or None where the network sees no face.
+Reading = tuple[np.ndarray, np.ndarray] | None
+
+
+class OpenFaceSettings(Weighted):
+    backend: Literal["pyfeat", "mesh", "csv"] = "pyfeat"
+    groups: Several[Group] = Field(list(GROUPS), min_length=1)
+    # Where the tables are. Their content is in the keys, and their place is not.
+    folder: AbsolutePath | None = None
+
+    @model_validator(mode="after")
+    def _suits_the_backend(self) -> Self:
+        if self.folder and self.backend != "csv":
+            raise ValueError("`folder` is for the backend csv")
+        if self.weights and self.backend == "csv":
+            raise ValueError("the backend csv has no weights")
+        return self
+
+    @property
+    def source(self) -> str | None:
+        return {"pyfeat": "py-feat-multitask", "mesh": "face-landmarker"}.get(self.backend)
+
+
+class OpenFace(FaceExtractor):
+    name = "openface"
+    Settings = OpenFaceSettings
+    is_network = True
+
+    @classmethod
+    def implementation(cls, settings: OpenFaceSettings) -> type[Extractor]:
+        return {"pyfeat": _PyFeat, "mesh": _Mesh, "csv": _Csv}[settings.backend]
+
+    def load(self, device: str) -> None:
+        self.columns = columns_of(self.settings.groups)
+
+    def read(self, faces: Sequence[Face]) -> Iterator[Reading]:
+        raise NotImplementedError
+
+    def extract(self, faces: Sequence[Face]) -> np.ndarray:
+        from affectmake.openface.geometry import measure
+
+        values = np.full((len(faces), len(self.columns)), np.nan)
+        for row, face, reading in zip(values, faces, self.read(faces), strict=True):
+            if reading and np.isfinite(reading[0]).all():
+                parts = measure(reading[0], face.picture_size)
+                parts["action_units"] = reading[1]
+                row[:] = np.concatenate([parts[g] for g in GROUPS if g in self.settings.groups])
+        return values
+
+
+class _PyFeat(OpenFace):
+    libraries = ("py-feat",)
+    cost = 0.8
+
+    def load(self, device: str) -> None:
+        from affectmake.networks.multitask import MultitaskNetwork
+
+        super().load(device)
+        self._network = MultitaskNetwork(self.weights, device)
+
+    def read(self, faces: Sequence[Face]) -> Iterator[Reading]:
+        from affectmake.openface.action_units import from_probabilities
+        from affectmake.openface.geometry import with_depth_to_scale
+
+        for mesh, probabilities in self._network.read(faces):
+            yield with_depth_to_scale(mesh), from_probabilities(probabilities)
+
+
+class _Mesh(OpenFace):
+    cost = 0.15
+
+    def load(self, device: str) -> None:
+        from affectmake.networks.mesh import MeshNetwork
+
+        super().load(device)
+        self._network = MeshNetwork(self.weights)
+
+    def read(self, faces: Sequence[Face]) -> Iterator[Reading]:
+        from affectmake.openface.action_units import from_blendshapes
+
+        shapes = self._network.blendshapes
+        for mesh in map(self._network.mesh, faces):
+            yield None if mesh is None else (mesh, from_blendshapes(shapes(mesh), mesh))
+
+
+class _Csv(TableExtractor):
+    name = OpenFace.name
+    Settings = OpenFaceSettings
+    modality = "face"
+
+    @classmethod
+    def locate(cls, settings: OpenFaceSettings, recordings: Collection[Path]) -> dict[Path, Path]:
+        return find_tables(settings.folder, recordings)
+
+    def load(self, device: str) -> None:
+        self.columns = columns_of(self.settings.groups)
+
+    def extract(self, path: Path, clips: Sequence[Clip], fps: float) -> Iterator[Rows | Problem]:
+        from affectmake.openface.table import Table
+
+        table = Table(path, self.columns)
+        for clip in clips:
+            if clip.start >= table.seconds:
+                yield Problem(self.name, "the span lies past the end of OpenFace's table")
+                continue
+            end = np.inf if clip.end is None else clip.end
+            values, times, valid = table.sample(clip.start, end, fps, clip.region)
+            rows = Rows(values, times, valid)
+            if missing := (~valid).sum():
+                text = f"no face in {missing} of {len(valid)} frames"
+                rows.problems.append(Problem(self.name, text))
+            yield rows

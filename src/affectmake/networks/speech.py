@@ -1,0 +1,66 @@
+"""One layer of a Hugging Face speech encoder."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torch import nn
+
+from affectmake.errors import UserError
+from affectmake.networks.pretrained import encoder_of, load_pretrained
+from affectmake.networks.runtime import choose_device
+from affectmake.weights import Weights, loading
+
+# All that Whisper can hear. In other encoders, attention grows with the square of the length.
+WINDOW_SECONDS = 30
+
+
+class _Reached(Exception):
+    """Carries a layer's input out of the network, so that the layers after it never run."""
+
+
+def _stop(_: nn.Module, args: tuple, kwargs: dict[str, Any]) -> None:
+    raise _Reached(args[0] if args else kwargs["hidden_states"])
+
+
+class SpeechEncoder:
+    def __init__(self, weights: Weights, layer: int | None, device: str) -> None:
+        self._device = choose_device(device)
+        with loading(weights, "a speech encoder"):
+            self._model = encoder_of(load_pretrained(transformers.MODEL_MAPPING, weights))
+            self._prepare = transformers.AutoFeatureExtractor.from_pretrained(
+                weights.folder, trust_remote_code=False
+            )
+            self.sample_rate: int = self._prepare.sampling_rate
+            self.width: int = self._model.config.hidden_size
+            layers = _layers(self._model)
+        layer = len(layers) // 2 if layer is None else layer
+        if not -len(layers) - 1 <= layer <= len(layers):
+            raise UserError(f"`layer` is {layer}, and the speech encoder has {len(layers)} layers")
+        if (layer := layer % (len(layers) + 1)) < len(layers):
+            layers[layer].register_forward_pre_hook(_stop, with_kwargs=True)
+        self._model.to(self._device)
+
+    def encode(self, samples: np.ndarray) -> np.ndarray:
+        """Frames x width. Sounds are heard alone, since padding changes some encoders' output."""
+        parts = -(-len(samples) // (WINDOW_SECONDS * self.sample_rate))
+        return np.concatenate([self._window(part) for part in np.array_split(samples, parts)])
+
+    @torch.inference_mode()
+    def _window(self, samples: np.ndarray) -> np.ndarray:
+        inputs = self._prepare(samples, sampling_rate=self.sample_rate, return_tensors="pt")
+        try:
+            states = self._model(**inputs.to(self._device))[0]
+        except _Reached as reached:
+            states = reached.args[0]
+        # Whisper pads every sound to its window. The frames of the padding are dropped.
+        heard = getattr(self._prepare, "n_samples", len(samples))
+        return states[0, : -(-states.shape[1] * len(samples) // heard)].cpu().numpy()
+
+
+def _layers(model: nn.Module) -> nn.ModuleList:
+    for name, module in model.named_modules():
+        if isinstance(module, nn.ModuleList) and name.rpartition(".")[2] == "layers":
+            return module
+    raise ValueError("it has no stack of layers over frames of sound")

@@ -1,0 +1,47 @@
+"""`affectmake weights`: list and fetch what some settings need, ahead of any corpus."""
+
+from affectmake.errors import UserError
+from affectmake.memo import FileMemo
+from affectmake.settings import Setup
+from affectmake.weights.index import WeightsIndex, refusal, weights_folder
+from affectmake.weights.request import Request, requests_of
+from affectmake.weights.table import FILES, PINS
+
+
+def prefetch(setup: Setup, for_real: bool) -> None:
+    wanted = {name: setup.extractors[name][1] for name in _features(setup)}
+    wanted = {name: settings for name, settings in wanted.items() if requests_of(settings)}
+    index = WeightsIndex(weights_folder(), FileMemo(weights_folder() / "files.json"))
+    for settings in wanted.values():
+        index.identify(settings)  # refuses a wrong file or folder of the user's
+    unavailable = index.fetch(wanted)[1] if for_real else {}
+    rows = [("feature", "weights", "MB", "licence", "where")]
+    for name, settings in wanted.items():
+        for request in requests_of(settings):
+            found = None if name in unavailable else index.find(request)
+            where = str(found.file or found.folder) if found else "not here"
+            rows.append((name, *_describe(request), where))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip(), flush=True)
+    if unavailable:
+        raise UserError(refusal(unavailable))
+
+
+def _features(setup: Setup) -> list[str]:
+    """The chosen features, and those that the models add."""
+    settings = setup.settings
+    names = list(settings.features)
+    for experiment in setup.experiments.values() if settings.until == "metrics" else ():
+        chosen = settings.features if experiment.features is None else experiment.features
+        offered = {name: setup.extractors[name][0] for name in chosen}
+        needs = experiment.model(experiment.settings).needs(offered)
+        names += [*needs.features, *filter(None, [needs.encoder])]
+    return names
+
+
+def _describe(request: Request) -> tuple[str, str, str]:
+    if request.own:
+        return "your own", "", ""
+    known = FILES.get(str(request.model)) or PINS.get(str(request.model))
+    return str(request.model), str(known.megabytes) if known else "", known.licence if known else ""
