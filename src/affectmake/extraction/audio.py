@@ -11,7 +11,7 @@ from affectmake.extraction.work import Result, Task
 from affectmake.extractors.base import AudioExtractor, Sound
 from affectmake.media.audio import Excerpt, read_sound, resample
 from affectmake.media.recordings import Recording
-from affectmake.store.recipes import MAX_SECONDS
+from affectmake.store.recipes import MAX_SECONDS, TOO_LONG
 
 BATCH_SECONDS = 90
 SILENCE = 2**-15  # one step of 16-bit sound
@@ -78,7 +78,7 @@ def _listen(task: Task, excerpt: Excerpt) -> _Heard | Problem:
     """The speaker's sound, or the reason why there is none."""
     clip, (channels, length) = task.clip, excerpt.samples.shape
     if length / excerpt.rate > MAX_SECONDS:
-        return work.TOO_LONG
+        return TOO_LONG
     if clip.channel is not None and clip.channel >= channels:
         return Problem("audio", f"no channel {clip.channel}: it has {channels}, counted from 0")
     if length == 0:

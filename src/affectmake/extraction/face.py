@@ -15,7 +15,7 @@ from affectmake.extractors.faces import Faces
 from affectmake.media.faces import Face, Tracker, cut_out
 from affectmake.media.recordings import Recording
 from affectmake.media.video import Sample, read_pictures
-from affectmake.store.recipes import FACE_TRACK, MAX_SECONDS, Clip
+from affectmake.store.recipes import FACE_TRACK, MAX_SECONDS, TOO_LONG, Clip
 
 BATCH_FACES = 48
 # Fixed, and counted from the utterance's start, so that no detection depends on other utterances.
@@ -148,7 +148,7 @@ class FaceDriver:
             problem = Problem("video", "the span lies past the end of the picture")
             yield from work.masked(task, self._extractors, problem)
         elif watcher.times[-1][0] - task.clip.start > MAX_SECONDS:
-            yield from work.masked(task, self._extractors, work.TOO_LONG)
+            yield from work.masked(task, self._extractors, TOO_LONG)
         else:
             problems = watcher.finish()
             for name in task.features:

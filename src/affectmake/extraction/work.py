@@ -10,12 +10,11 @@ from affectmake.errors import LOST, Problem
 from affectmake.extractors.base import Extractor, Rows
 from affectmake.media.container import Unreadable
 from affectmake.media.recordings import Recording
-from affectmake.store.recipes import MAX_SECONDS, Clip
+from affectmake.store.recipes import MAX_SECONDS, TOO_LONG, Clip
 
 SHORT_SECONDS = 1.0
 # Streams of one file differ a little in length. Beyond this, a span is said to be cut short.
 SLACK_SECONDS = 0.25
-TOO_LONG = Problem(LOST, f"longer than {MAX_SECONDS / 60:g} minutes; give it spans (start, end)")
 NO_TEXT = Problem("text", "no transcript")
 
 

@@ -119,13 +119,17 @@ class _Csv(TableExtractor):
 
     def extract(self, path: Path, clips: Sequence[Clip], fps: float) -> Iterator[Rows | Problem]:
         from affectmake.openface.table import Table
+        from affectmake.store.recipes import MAX_SECONDS, TOO_LONG
 
         table = Table(path, self.columns)
         for clip in clips:
             if clip.start >= table.seconds:
                 yield Problem(self.name, "the span lies past the end of OpenFace's table")
                 continue
-            end = np.inf if clip.end is None else clip.end
+            end = table.seconds if clip.end is None else min(clip.end, table.seconds)
+            if end - clip.start > MAX_SECONDS:
+                yield TOO_LONG
+                continue
             values, times, valid = table.sample(clip.start, end, fps, clip.region)
             rows = Rows(values, times, valid)
             if missing := (~valid).sum():

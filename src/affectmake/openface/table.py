@@ -45,7 +45,7 @@ class Table:
                 "its outputs, or set `openface.groups` to those that you have."
             )
         self._path, self._columns = path, list(columns)
-        self._table = table.dropna(subset="timestamp").sort_values("timestamp", kind="stable")
+        self._table = table[np.isfinite(table["timestamp"])].sort_values("timestamp", kind="stable")
         stamps = self._table["timestamp"].unique()
         self._step = float(np.median(np.diff(stamps))) if len(stamps) > 1 else 2 * TOLERANCE
         self.seconds = stamps[-1] + self._step if len(stamps) else 0.0
@@ -54,7 +54,6 @@ class Table:
         self, start: float, end: float, fps: float, region: Region | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Values, times and validity, of the frames on screen every 1/fps s from `start`."""
-        end = min(end, self.seconds)
         starts = start + np.arange(max(math.ceil((end - TOLERANCE - start) * fps), 1)) / fps
         # A frame that comes late does not leave a hole.
         lasts = 2 * self._step

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from affectmake.corpus.utterance import Region, Utterance
+from affectmake.errors import LOST, Problem
 from affectmake.extractors.base import Extractor
 from affectmake.files import digest_of
 from affectmake.media.recordings import Recording
@@ -18,6 +19,7 @@ INPUT_VERSIONS = {"audio": 1, "face": 3, "text": 1, "table": 1}
 FACE_TRACK = "faces"
 # Nobody speaks this long in one utterance. Past it, alignment would need gigabytes.
 MAX_SECONDS = 600.0
+TOO_LONG = Problem(LOST, f"longer than {MAX_SECONDS / 60:g} minutes; give it spans (start, end)")
 TYPICAL_SECONDS = 6.0
 
 
