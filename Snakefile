@@ -8,6 +8,7 @@ min_version("9.27")
 
 
 include: "rules/plan.smk"
+include: "rules/segmentation.smk"
 include: "rules/features.smk"
 include: "rules/training.smk"
 include: "rules/results.smk"

@@ -15,6 +15,16 @@ plugins: [] # Python files with extractors or models of your own
 variants: {} # NAME: {extractor: bert, model: ...} is one more feature to list in `features`
 experiments: {} # NAME: {model: hfu-bert, features: [...], epochs: ...} is trained as well
 
+segment: # how recordings with no subtitles or annotations are cut into utterances
+  pause: 0.4 # seconds of silence that end an utterance, as the end of a sentence does
+  min_seconds: 1.0 # a shorter one joins its neighbour, unless a long pause parts them
+  max_seconds: 20.0
+  transcribe: true # false cuts at pauses only, and leaves blank texts blank
+  tiers: [] # those with the transcript, in TextGrid and ELAN files; empty means by their names
+transcript:
+  model: openai/whisper-small # any Whisper, by its hub name or folder
+  language: auto # or a code or a name, such as de or german
+
 video:
   fps: 5 # frames read per second
   min_face: 0.08 # the smallest face looked for, as a share of the picture's shorter side

@@ -29,7 +29,7 @@ def main():
     args.out.mkdir()
     utterances = read_corpus(args.corpus.resolve()).utterances
     recordings = survey({u.media for u in utterances}, None)
-    minutes = sum(Clip.of(u, recordings[u.media]).seconds for u in utterances) / 60
+    minutes = sum(Clip.of(u, recordings).seconds for u in utterances) / 60
     print(f"{len(utterances)} utterances, {minutes:.1f} minutes")
     for name in args.features.split(","):
         run = ["-m", "affectmake", "run", args.corpus, "-o", args.out, "--until", "features"]

@@ -16,6 +16,7 @@ dependencies:
       - pandas>=2.2
       - pillow>=11
       - platformdirs>=4
+      - praatio>=6
       - psutil>=6
       - py-feat>=2.1.5,<2.2
       - pydantic>=2.9
@@ -23,6 +24,7 @@ dependencies:
       - requests>=2.32
       - safetensors>=0.5
       - scipy>=1.13
+      - silero-vad>=6.2,<7
       - snakemake>=9.27,<10
       - soxr>=0.5
       - timm>=1.0.20

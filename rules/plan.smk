@@ -30,7 +30,13 @@ def this_run():
 
 
 def planned_targets(wildcards):
-    return this_run().hand_over()
+    run = this_run()
+    if run.is_provisional:
+        run.hand_over()
+        checkpoints.segmented.get(run=run.name, job="all")  # raises until it has run
+        with one_message():
+            run.advance()
+    return run.hand_over()
 
 
 def planned(rule, field):

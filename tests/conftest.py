@@ -50,3 +50,18 @@ def seeded(tmp_path_factory):
     own = tmp_path_factory.getbasetemp()
     folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "seeded"
     return lambda name: {"path": checkpoints.write_seeded(name, folder)}
+
+
+@pytest.fixture
+def extract(tmp_path):
+    """Runs on a manifest of these rows, and gives the features and the problems."""
+    from support import TOYS, read_feature, read_problems, run_here, write_rows
+
+    def run(rows, features, out="out", **settings):
+        corpus = write_rows(tmp_path / "utterances.csv", rows)
+        settings = {"features": features, "plugins": [TOYS], **settings}
+        plan = run_here(corpus, tmp_path / out, **settings)
+        found = {name: read_feature(tmp_path / out, name) for name in plan.features}
+        return found, read_problems(tmp_path / out)
+
+    return run

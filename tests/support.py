@@ -19,8 +19,8 @@ from affectmake.media.audio import read_sound, resample
 from affectmake.media.video import read_pictures
 from affectmake.memo import FileMemo
 from affectmake.openface.columns import GROUPS, columns_of
-from affectmake.pipeline.jobs import make_jobs
-from affectmake.pipeline.plan import make_plan
+from affectmake.pipeline.dag import make_jobs
+from affectmake.pipeline.plan import make_plan, replan
 from affectmake.pipeline.publish import Publication
 from affectmake.settings import load_setup
 
@@ -162,6 +162,9 @@ def run_here(corpus, out, **settings):
     """Run the jobs in this process, which spares the start-up of Snakemake and torch."""
     setup = load_setup([{"corpus": corpus, "out": out, **settings}])
     plan = make_plan(setup, FileMemo(setup.store / "files.json"), may_fetch=True)
-    for job in make_jobs(plan, Publication.of(plan), cores=1):
-        job.run(lambda share, note: None)
-    return plan
+    while True:
+        for job in make_jobs(plan, Publication.of(plan), cores=1):
+            job.run(lambda share, note: None)
+        if not plan.reading.unheard:
+            return plan
+        plan = replan(plan)

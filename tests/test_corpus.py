@@ -3,6 +3,7 @@ import pytest
 from support import read_rows, shared, write_rows
 
 from affectmake.corpus import read_corpus
+from affectmake.corpus.doubts import find_doubts
 from affectmake.errors import UserError
 from affectmake.pipeline.output import Output
 
@@ -113,7 +114,7 @@ def test_own_split_is_by_speaker_and_stable(tmp_path):
     def split(speakers):
         rows = [{"text": f"{s} {n}", "speaker": f"s{s}"} for s in range(speakers) for n in range(2)]
         corpus = read_corpus(write_rows(tmp_path / "t.csv", rows))
-        assert not corpus.problems
+        assert not list(find_doubts(corpus.utterances))
         return {(u.speaker, u.split) for u in corpus.utterances}
 
     assert {name for _, name in split(3)} == {"train", "valid", "test"}
@@ -122,8 +123,8 @@ def test_own_split_is_by_speaker_and_stable(tmp_path):
 
 def test_leakage_is_reported(tmp_path):
     corpus = read(tmp_path, "id,text,speaker,split\na,x,ann,train\nb,y,ann,test\nc,z,bo,test\n")
-    assert [(id_, p.text) for id_, p in corpus.problems] == [
-        ("b", "leakage: its speaker is in test and train")
+    assert [(id_, *p) for id_, p in find_doubts(corpus.utterances)] == [
+        ("b", "leakage", "its speaker is in test and train")
     ]
 
 

@@ -15,9 +15,11 @@ def test_demo_and_one_edit(tmp_path, real_weights):
     skipped = read_run(out)["skipped"]
     assert skipped.keys() <= {"vggish", "openface"} and all(name in said for name in skipped)
     made = [name for name in read_defaults()["features"] if name not in skipped]
-    assert read_run(out)["computed"] == dict.fromkeys([*made, "faces"], 24)
+    assert read_run(out)["computed"] == dict.fromkeys([*made, "faces"], 28)
 
     utterances = read_rows(out / "utterances.csv")
+    heard = [row["text"] for row in utterances if row["video"] == "unannotated"]
+    assert len(heard) == 4 and heard[0] == "The second half was boring."
     for name in made:
         with h5py.File(out / "features" / f"{name}.h5") as file:
             assert file["id"].asstr()[:].tolist() == [row["id"] for row in utterances]

@@ -4,35 +4,20 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import (
-    TOYS,
     face,
     noise,
-    read_feature,
     read_problems,
     relative_error,
-    run_here,
     speech,
     write_media,
-    write_rows,
 )
 
 from affectmake.errors import UserError
 from affectmake.extraction import job
 from affectmake.media import audio, video
 from affectmake.media.faces import Face, Tracker
-
-
-@pytest.fixture
-def extract(tmp_path):
-    def run(rows, features, out="out", **settings):
-        corpus = write_rows(tmp_path / "utterances.csv", rows)
-        settings = {"features": features, "plugins": [TOYS], **settings}
-        plan = run_here(corpus, tmp_path / out, **settings)
-        found = {name: read_feature(tmp_path / out, name) for name in plan.features}
-        return found, read_problems(tmp_path / out)
-
-    return run
 
 
 def test_awkward_utterances_stay_masked_and_reported(extract, tmp_path):
@@ -63,7 +48,8 @@ def test_awkward_utterances_stay_masked_and_reported(extract, tmp_path):
     rows = [{"id": id_, **row} for id_, (row, _) in cases.items()] + [{"media": "good.mkv"}]
     found, problems = extract(rows, "is10,librosa,colour", max_lost=0.5)
 
-    assert problems.keys() == cases.keys()
+    assert problems.keys() == {*cases, "good"}
+    assert problems["good"] == ["overlaps early; both are kept"]
     for id_, (_, expected) in cases.items():
         assert expected in " ".join(problems[id_])
     assert len(problems["junk"]) == 1 and "silent" in problems["dark"]
@@ -87,7 +73,7 @@ def test_an_overlong_utterance_is_refused_but_its_spans_are_read(extract, tmp_pa
     write_media(tmp_path / "a.wav", sound=noise(40), rate=1000)
     rows = [{"id": "all", "media": "a.wav"}, {"id": "part", "media": "a.wav", "start": 630}]
     found, problems = extract(rows, "level")
-    assert list(problems) == ["all"] and "longer than 10 minutes" in problems["all"][0]
+    assert len(problems["all"]) == 1 and "longer than 10 minutes" in problems["all"][0]
     assert found["level"]["part"]["times"][[0, -1], [0, 1]].tolist() == [630, 640]
 
 
@@ -107,7 +93,8 @@ def test_the_track_stays_on_one_person_and_obeys_region(extract, tmp_path):
 
 def test_a_moving_face_stays_one_track_and_a_doubtful_one_is_dropped():
     def at(left, confidence):
-        return Face(np.array([left, 0, left + 100, 130, confidence]), (0, 0), 0j, 0j, None, 1, 0j)
+        row = np.array([left, 0, left + 100, 130, confidence])
+        return Face(row, (0, 0), 1, 0j, Image.fromarray(face()), 1, 0j)
 
     tracker = Tracker(fps=1)
     for frame, left in enumerate([0, 140, 280]):

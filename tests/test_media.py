@@ -153,7 +153,7 @@ def test_alignment_finds_planted_words():
     log_probs = np.log(np.eye(4)[[vocabulary[letter] for letter in heard]] * 0.96 + 0.01)
     words = [spell(word, vocabulary) for word in ("Ább,", "😀")]
     assert words == [[2, 3, 3], [ANY]]
-    spans, confidence = align(log_probs, words, blank=0, separator=1)
+    spans, confidence, match = align(log_probs, words, blank=0, separator=1)
     assert spans.tolist() == [[7, 17], [23, 30]]
-    np.testing.assert_allclose(confidence, 0.97)
+    np.testing.assert_allclose([*confidence, match], 0.97)
     assert align(log_probs[:5], words, blank=0, separator=1) is None

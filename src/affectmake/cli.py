@@ -35,7 +35,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    corpus = "a manifest, or a folder with utterances.csv or in the MMSA layout"
+    corpus = "a manifest, a standard data set's folder, or a folder of recordings"
 
     demo = commands.add_parser("demo", help="build a toy corpus and run the whole pipeline on it")
     demo.add_argument("dir", nargs="?", type=Path, default=Path("affectmake-demo"), metavar="DIR")
@@ -44,6 +44,7 @@ def _parser() -> argparse.ArgumentParser:
     check = commands.add_parser("check", help="read and validate a corpus; loads no model")
     check.add_argument("corpus", type=Path, metavar="CORPUS", help=corpus)
     check.add_argument("-o", "--out", type=Path, help="write the table to OUT/utterances.csv")
+    _add_settings(check)
     check.set_defaults(command=_check)
 
     run = commands.add_parser(
@@ -104,14 +105,20 @@ def _weights(args: argparse.Namespace) -> None:
 def _check(args: argparse.Namespace) -> None:
     from affectmake.pipeline.check import check
 
-    check(args.corpus, args.out)
+    _require(args.corpus)
+    has_out, args.out = bool(args.out), args.out or Path()  # the schema wants one
+    check(_setup(args), has_out)
+
+
+def _require(corpus: Path) -> None:
+    if not corpus.exists():
+        raise UserError(f"the corpus {corpus} does not exist")
 
 
 def _run(args: argparse.Namespace) -> None:
     from affectmake.engine import launch
 
-    if not args.corpus.exists():
-        raise UserError(f"the corpus {args.corpus} does not exist")
+    _require(args.corpus)
     setup = _setup(args)
     if args.dry_run and not args.snakemake:
         from affectmake.pipeline.run import Run

@@ -17,6 +17,11 @@ def workflow_root() -> Path:
     return installed if installed.is_dir() else package.parents[1]
 
 
+def visible(folder: Path, suffix: str) -> dict[str, Path]:
+    """The files by their stems, without the `._*` that macOS leaves in archives."""
+    return {file.stem: file for file in sorted(folder.glob(f"[!.]*{suffix}"))}
+
+
 def digest_of(value: Any) -> str:
     text = json.dumps(value, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:32]

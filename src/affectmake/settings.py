@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import Field, ValidationError, create_model
 
+from affectmake.corpus.cutting import Segment
 from affectmake.errors import UserError, choose, listing, suggest
 from affectmake.extractors.base import Extractor
 from affectmake.extractors.faces import Faces, Video
@@ -14,6 +15,7 @@ from affectmake.layers import stack_layers
 from affectmake.models.base import Model
 from affectmake.registry import discover
 from affectmake.schema import AbsolutePath, Name, Section, Several
+from affectmake.segmentation.transcript import Transcript
 from affectmake.training.schedule import Schedule
 
 S = TypeVar("S", bound=Section)
@@ -51,6 +53,8 @@ class Settings(Plugins):
     drop_faceless: bool
     variants: dict[Name, dict[str, Any]]
     experiments: dict[Name, dict[str, Any]]
+    segment: Segment
+    transcript: Transcript.Settings
     video: Video
     train: Train
 
@@ -74,6 +78,13 @@ class Setup:
     @property
     def store(self) -> Path:
         return self.settings.store or self.settings.out / "store"
+
+    @property
+    def reads_text(self) -> bool:
+        names = list(self.settings.features)
+        for experiment in self.experiments.values() if self.settings.until == "metrics" else ():
+            names += experiment.features or []
+        return any("transcript" in self.extractors[name][0].reads for name in names)
 
     def dump(self) -> dict[str, Any]:
         """Settings that give this set-up again from any working folder."""
@@ -100,7 +111,7 @@ def load_setup(layers: Iterable[Mapping[str, Any]]) -> Setup:
     features = {name: (cls, getattr(settings, name)) for name, cls in extractors.items()}
     features[Faces.name] = (Faces, settings.video)
     for name, declared in settings.variants.items():
-        if name.lower() in map(str.lower, features):
+        if name.lower() in map(str.lower, [*features, Transcript.name]):
             raise UserError(f"variants.{name}: a feature of that name exists already")
         rest = dict(declared)
         cls = choose(extractors, rest.pop("extractor", ""), f"variants.{name}.extractor")

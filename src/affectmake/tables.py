@@ -26,6 +26,8 @@ Lines = list[tuple[int, list[str]]]
 class Row:
     line: int
     cells: dict[str, str]
+    # Where a corpus has many files, the one that the line is in.
+    file: Path | None = None
 
 
 def column_name(cell: str) -> str:
@@ -35,8 +37,7 @@ def column_name(cell: str) -> str:
 
 def read_table(path: Path, expected: Collection[str]) -> list[Row]:
     """The rows under the header, which is the line that names most of the `expected` columns."""
-    if path.stat().st_size > MAX_BYTES:
-        raise UserError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for a table")
+    refuse_huge(path)
     is_workbook = path.suffix.lower() == ".xlsx"
     lines = _read_workbook(path) if is_workbook else _read_delimited(path, expected)
     top = [_named(cells, expected) for _, cells in lines[:HEADER_WITHIN]]
@@ -57,6 +58,25 @@ def read_table(path: Path, expected: Collection[str]) -> list[Row]:
         padded = cells + [""] * (len(names) - len(cells))
         rows.append(Row(line, {n: _unguard(c) for n, c in zip(names, padded, strict=False) if n}))
     return rows
+
+
+def read_text(path: Path, advice: str = "Save it as UTF-8.") -> str:
+    refuse_huge(path)
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. {advice}") from error
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that are not blank, stripped, with their numbers."""
+    numbered = enumerate(map(str.strip, read_text(path).split("\n")), start=1)
+    return [(number, line) for number, line in numbered if line]
+
+
+def refuse_huge(path: Path) -> None:
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for tables and text")
 
 
 def separator_of(text: str, expected: Collection[str]) -> str:
@@ -94,10 +114,7 @@ def _keep(path: Path, lines: Lines, line: int, cells: Iterable[str]) -> None:
 
 
 def _read_delimited(path: Path, expected: Collection[str]) -> Lines:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from error
+    text = read_text(path, "Save it as 'CSV UTF-8' or as .xlsx.")
     separator = separator_of(text, expected)
     # Strict, or one stray quote would silently swallow the rows after it.
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)

@@ -2,19 +2,27 @@
 
 from pathlib import Path
 
-from affectmake.corpus.rows import build_corpus
+from affectmake.corpus.annotations import apply_annotations
+from affectmake.corpus.cutting import Segment
+from affectmake.corpus.rows import in_order, parse_rows
 from affectmake.corpus.utterance import Corpus
 from affectmake.errors import UserError, listing
 from affectmake.registry import modules_of
+from affectmake.tables import Row
 
 
-def read_corpus(path: Path) -> Corpus:
+def read_corpus(path: Path, segment: Segment | None = None) -> Corpus:
+    """Recordings that only speech detection can cut stay whole, and are marked as uncut."""
     if not path.exists():
         raise UserError(f"the corpus {path} does not exist")
-    layouts = modules_of("affectmake.corpus.layouts")
+    layouts = sorted(modules_of("affectmake.corpus.layouts"), key=lambda m: getattr(m, "RANK", 0))
     for layout in layouts:
         if source := layout.find(path):
-            return build_corpus(source, layout.NAME, layout.read(source))
+            found = list(layout.read(source))
+            notes = [item for item in found if isinstance(item, str)]
+            utterances = parse_rows(source, [item for item in found if isinstance(item, Row)])
+            utterances = apply_annotations(source, utterances, segment or Segment(), notes)
+            return Corpus(source, layout.NAME, in_order(source, utterances), notes)
     looked_for = [f"{layout.NAME}: {layout.LOOKS_FOR}" for layout in layouts]
     raise UserError(
         listing(f"{path} is in no layout that affectmake reads. Looked for", looked_for)

@@ -8,12 +8,23 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from affectmake.corpus import cells
-from affectmake.corpus.splits import assign_splits, find_leaks
-from affectmake.corpus.utterance import COLUMNS, Corpus, Utterance
-from affectmake.errors import Problem, UserError, listing
+from affectmake.corpus.splits import assign_splits
+from affectmake.corpus.utterance import (
+    AUDIO_FILE,
+    COLUMNS,
+    UNCUT,
+    Place,
+    Utterance,
+    folder_of,
+    span_name,
+)
+from affectmake.errors import UserError, listing
 from affectmake.files import digest_of
 from affectmake.tables import Row
 
+Mistakes = list[tuple[Place, str]]
+
+_KNOWN = (*COLUMNS, AUDIO_FILE)
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "start": cells.parse_time,
     "end": cells.parse_time,
@@ -23,32 +34,29 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 }
 
 
-def build_corpus(source: Path, layout: str, rows: list[Row]) -> Corpus:
-    """Media paths in `rows` are relative to `source`'s folder. All mistakes are raised at once."""
+def parse_rows(source: Path, rows: list[Row]) -> list[Utterance]:
+    """Paths in `rows` count from `source`'s folder. All mistakes are raised at once."""
     if not rows:
         raise UserError(f"{source} has no rows under its header")
-    errors: list[tuple[int, str]] = []
-    utterances = [_parse(row, source.parent, errors) for row in rows]
-    utterances = _name_text_rows(utterances)
-    errors += _duplicates(utterances) + words_among_numbers(utterances, "label")
-    if errors:
-        raise UserError(listing(str(source), [f"line {n}: {text}" for n, text in sorted(errors)]))
-
+    errors: Mistakes = []
+    folder = folder_of(source)
+    utterances = _name_text_rows([_parse(row, folder, errors) for row in rows])
+    refuse(source, errors + duplicates(utterances) + words_among_numbers(utterances, "label"))
     if is_numeric(utterances, "label"):
         for utterance in utterances:
             utterance.labels["label"] = cells.plain_number(utterance.labels["label"])
-    utterances.sort(key=lambda u: (_natural(u.video), u.start, _natural(u.id)))
-    problems = [
-        (u.id, Problem("corpus", f"starts at {u.start:g} s; read from 0"))
-        for u in utterances
-        if u.start < 0
-    ]
-    if any(u.split for u in utterances):
-        unused = Problem("corpus", "has no split, so no model uses it")
-        problems += [(u.id, unused) for u in utterances if not u.split and u.labels.get("label")]
-    else:
-        utterances = assign_splits(utterances)
-    return Corpus(source, layout, utterances, problems + find_leaks(utterances))
+    return utterances if any(u.split for u in utterances) else assign_splits(utterances)
+
+
+def in_order(source: Path, utterances: list[Utterance]) -> list[Utterance]:
+    refuse(source, duplicates(utterances))
+    return sorted(utterances, key=lambda u: (_natural(u.video), u.start, _natural(u.id)))
+
+
+def refuse(source: Path, errors: Mistakes) -> None:
+    if errors:
+        lines = [f"{place}: {text}".removeprefix(": ") for place, text in sorted(errors)]
+        raise UserError(listing(str(source), lines))
 
 
 def is_numeric(utterances: list[Utterance], column: str) -> bool:
@@ -57,56 +65,68 @@ def is_numeric(utterances: list[Utterance], column: str) -> bool:
     return 0 < len(filled) <= 2 * sum(cells.as_number(cell) is not None for cell in filled)
 
 
-def words_among_numbers(utterances: list[Utterance], column: str) -> list[tuple[int, str]]:
+def words_among_numbers(utterances: list[Utterance], column: str) -> Mistakes:
     if not is_numeric(utterances, column):
         return []
     return [
-        (u.line, f"{column} '{cell}' is not a number, as the others are")
+        (u.place, f"{column} '{cell}' is not a number, as the others are")
         for u in utterances
         if not cells.is_no_number(cell := u.labels[column]) and cells.as_number(cell) is None
     ]
 
 
-def _parse(row: Row, folder: Path, errors: list[tuple[int, str]]) -> Utterance:
-    given = dict.fromkeys(COLUMNS, "") | row.cells
+def _parse(row: Row, folder: Path, errors: Mistakes) -> Utterance:
+    given = dict.fromkeys(_KNOWN, "") | row.cells
+    place = Place(str(row.file.relative_to(folder)) if row.file else "", row.line)
+    mistakes = []
+    if is_uncut := given["start"].lower() == UNCUT:
+        if given["end"] or given["text"] or not given["media"]:
+            mistakes.append(f"with the start '{UNCUT}' it needs media, and no end or text")
+        given |= {"start": "", "end": ""}
     parsed = {}
     for column, parse in _PARSERS.items():
         try:
             parsed[column] = parse(given[column])
         except ValueError as error:
-            errors.append((row.line, f"{column} '{given[column]}' {error}"))
+            mistakes.append(f"{column} '{given[column]}' {error}")
     if "start" in row.cells and parsed.get("start", 0) is None and parsed.get("end") is not None:
-        errors.append((row.line, "it has an end but no start"))
+        mistakes.append("it has an end but no start")
     start, end = parsed.pop("start", None) or 0.0, parsed.get("end")
     if end is not None and end < start:
-        errors.append((row.line, f"it ends at {end:g} s, before its start at {start:g} s"))
+        mistakes.append(f"it ends at {end:g} s, before its start at {start:g} s")
     if any("\0" in cell for cell in given.values()):
-        errors.append((row.line, "it holds a NUL character"))
+        mistakes.append("it holds a NUL character")
+    if given[AUDIO_FILE] and not given["media"]:
+        given |= {"media": given[AUDIO_FILE], AUDIO_FILE: ""}
     # An id and a split tell an utterance with an empty transcript from a row of totals or notes.
     if not (given["media"] or given["text"] or (given["id"] and given["split"])):
-        errors.append((row.line, "it has neither media nor text"))
+        mistakes.append("it has neither media nor text")
+    errors += ((place, mistake) for mistake in mistakes)
 
-    # A manifest made on Windows still has to work on the cluster.
-    media = PurePosixPath(given["media"].replace("\\", "/")) if given["media"] else None
-    if media and media.is_relative_to(folder):
-        media = media.relative_to(folder)
+    media, sound = (_relative(given[column], folder) for column in ("media", AUDIO_FILE))
     recording = str(media).removesuffix(media.suffix) if media else ""
-    span = "" if start == 0 and end is None else f"_{_ms(start)}-{_ms(end)}"
     return Utterance(
-        id=given["id"] or (recording and recording + span),
+        id=given["id"] or (recording and recording + span_name(start, end)),
         media=folder / media if media else None,
         start=start,
         video=given["video"] or recording or given["id"],
         speaker=given["speaker"],
         text=" ".join(given["text"].split()),
-        labels={c: cell for c, cell in given.items() if c == "label" or c not in COLUMNS},
-        line=row.line,
+        labels={c: cell for c, cell in given.items() if c == "label" or c not in _KNOWN},
+        audio_file=folder / sound if sound else None,
+        is_uncut=is_uncut,
+        place=place,
         **parsed,
     )
 
 
-def _ms(seconds: float | None) -> str:
-    return "end" if seconds is None else str(round(1000 * seconds))
+def _relative(cell: str, folder: Path) -> PurePosixPath | None:
+    if not cell:
+        return None
+    # A manifest made on Windows still has to work on the cluster.
+    is_windows = "\\" in cell and not (folder / cell).exists()
+    path = PurePosixPath(cell.replace("\\", "/") if is_windows else cell)
+    return path.relative_to(folder) if path.is_absolute() and path.is_relative_to(folder) else path
 
 
 def _name_text_rows(utterances: list[Utterance]) -> list[Utterance]:
@@ -120,12 +140,12 @@ def _name_text_rows(utterances: list[Utterance]) -> list[Utterance]:
     return named
 
 
-def _duplicates(utterances: list[Utterance]) -> list[tuple[int, str]]:
-    first: dict[str, int] = {}
+def duplicates(utterances: list[Utterance]) -> Mistakes:
+    first: dict[str, Utterance] = {}
     return [
-        (u.line, f"the id '{u.id}' is also on line {first[u.id]}")
+        (u.place, f"the id '{u.id}' is also on {str(first[u.id].place) or 'another utterance'}")
         for u in utterances
-        if first.setdefault(u.id, u.line) != u.line
+        if first.setdefault(u.id, u) is not u
     ]
 
 

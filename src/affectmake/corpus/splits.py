@@ -37,8 +37,8 @@ def find_leaks(utterances: list[Utterance]) -> list[tuple[str, Problem]]:
         for column in ("speaker", "video"):
             shared = sorted(splits[column, getattr(utterance, column)])
             if utterance.split in ("valid", "test") and len(shared) > 1:
-                text = f"leakage: its {column} is in {' and '.join(shared)}"
-                leaks.append((utterance.id, Problem("corpus", text)))
+                text = f"its {column} is in {' and '.join(shared)}"
+                leaks.append((utterance.id, Problem("leakage", text)))
     return leaks
 
 

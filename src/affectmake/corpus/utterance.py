@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from affectmake.errors import Problem, count
+from affectmake.errors import MOST_LISTED, count
 
 COLUMNS = (
     "id",
@@ -20,10 +21,24 @@ COLUMNS = (
     "region",
     "channel",
 )
+# A column that only corpora with such files have.
+AUDIO_FILE = "audio_file"
+# In `start`, it asks for the recording to be cut into utterances.
+UNCUT = "auto"
 SPLITS = ("train", "valid", "test")
 
 # Left, top, right and bottom, as shares of the upright picture.
 Region = tuple[float, float, float, float]
+
+
+class Place(NamedTuple):
+    """Where a row stands. `file` is blank for the corpus's main table."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, [self.file, f"line {self.line}" if self.line else ""]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +57,17 @@ class Utterance:
     channel: int | None = None
     # `label` and the user's other columns: any of them can be a target.
     labels: dict[str, str] = field(default_factory=dict)
-    line: int = 0
+    # The sound, where it is not the media file's own. Its times are the media file's.
+    audio_file: Path | None = None
+    # Whether it stands for a whole recording that has yet to be cut.
+    is_uncut: bool = False
+    place: Place = field(default=Place("", 0))
+
+    def part(self, start: float, end: float | None, text: str) -> "Utterance":
+        """One of the utterances that an uncut recording holds."""
+        id_ = self.id + span_name(start, end)
+        text = " ".join(text.split())
+        return replace(self, id=id_, start=start, end=end, text=text, is_uncut=False)
 
     def cells(self) -> dict[str, str]:
         """The row in `utterances.csv`. Read back as a manifest, it gives this utterance."""
@@ -50,7 +75,7 @@ class Utterance:
         return self.labels | {
             "id": self.id,
             "media": str(self.media or ""),
-            "start": "" if whole else str(self.start),
+            "start": UNCUT if self.is_uncut else "" if whole else str(self.start),
             "end": "" if self.end is None else str(self.end),
             "video": self.video,
             "speaker": self.speaker,
@@ -58,7 +83,20 @@ class Utterance:
             "split": self.split,
             "region": " ".join(map(str, self.region or ())),
             "channel": "" if self.channel is None else str(self.channel),
+            AUDIO_FILE: str(self.audio_file or ""),
         }
+
+
+def span_name(start: float, end: float | None) -> str:
+    """What an id that we make has after the recording's name."""
+    if start == 0 and end is None:
+        return ""
+    return f"_{round(1000 * start)}-{'end' if end is None else round(1000 * end)}"
+
+
+def folder_of(source: Path) -> Path:
+    """The folder that a corpus's paths count from."""
+    return source if source.is_dir() else source.parent
 
 
 @dataclass(frozen=True)
@@ -66,18 +104,24 @@ class Corpus:
     source: Path
     layout: str
     utterances: list[Utterance]
-    problems: list[tuple[str, Problem]]
+    # What the reader left out or passed over.
+    notes: list[str]
 
     @property
     def columns(self) -> list[str]:
-        return [*COLUMNS, *sorted(self.utterances[0].labels.keys() - set(COLUMNS))]
+        sound = [AUDIO_FILE] if any(u.audio_file for u in self.utterances) else []
+        return [*COLUMNS, *sound, *sorted(self.utterances[0].labels.keys() - set(COLUMNS))]
 
     def describe(self) -> str:
         sizes = Counter(utterance.split for utterance in self.utterances)
+        uncut = sum(utterance.is_uncut for utterance in self.utterances)
+        amounts = {"utterance": len(self.utterances) - uncut, "uncut recording": uncut}
+        held = " and ".join(count(number, noun) for noun, number in amounts.items() if number)
         splits = ", ".join(f"{sizes[split]:,} {split}" for split in SPLITS)
-        return (
-            f"{self.source} ({self.layout}): {count(len(self.utterances), 'utterance')}; {splits}"
-        )
+        notes = [f"  {note}" for note in self.notes[:MOST_LISTED]]
+        if len(self.notes) > MOST_LISTED:
+            notes.append(f"  ... and {len(self.notes) - MOST_LISTED:,} more notes")
+        return "\n".join([f"{self.source} ({self.layout}): {held}; {splits}", *notes])
 
     def rows(self) -> Iterator[list[str]]:
         columns = self.columns

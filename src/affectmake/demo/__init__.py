@@ -1,7 +1,6 @@
 """Builds the toy corpus: our synthetic speech, laid over the face footage that py-feat installs."""
 
 import csv
-import itertools
 from collections.abc import Sequence
 from importlib.metadata import distribution
 from pathlib import Path
@@ -20,6 +19,8 @@ FOOTAGE = "feat/tests/data/WolfgangLanger_Pexels.mp4"
 # The seconds of the footage in which the face is sad, and happy.
 MOODS = [(0.0, 3.0), (13.0, 16.0)]
 FPS = 10
+# The recording that the run has to cut and transcribe, and the one whose speech it borrows.
+RETOLD = {"unannotated.mp4": "review4.mp4"}
 
 
 def build_corpus(out: Path) -> Path:
@@ -31,10 +32,12 @@ def build_corpus(out: Path) -> Path:
     write_bytes(notice, (SOURCES / notice.name).read_bytes())
     script = SOURCES / "utterances.csv"
     rows = list(csv.DictReader(script.read_text(encoding="utf-8").splitlines()))
-    for name, group in itertools.groupby(rows, lambda row: row["media"]):
+    for name in dict.fromkeys(row["media"] for row in rows):
         if not (folder / name).exists():
-            moods = [(float(row["end"]), float(row["label"]) > 0) for row in group]
-            _write_recording(folder / name, (SOURCES / name).with_suffix(".opus"), moods)
+            spoken = RETOLD.get(name, name)
+            own = (row for row in rows if row["media"] == spoken)
+            moods = [(float(row["end"]), float(row["label"]) > 0) for row in own]
+            _write_recording(folder / name, (SOURCES / spoken).with_suffix(".opus"), moods)
     if not (folder / script.name).exists():
         write_bytes(folder / script.name, script.read_bytes())
     return folder

@@ -9,12 +9,14 @@ from affectmake.errors import Problem
 from affectmake.extraction import work
 from affectmake.extraction.work import Result, Task
 from affectmake.extractors.base import AudioExtractor, Sound
-from affectmake.media.audio import Excerpt, read_sound, resample
+from affectmake.media.audio import SILENCE, Excerpt, read_sound, resample
 from affectmake.media.recordings import Recording
 from affectmake.store.recipes import MAX_SECONDS, TOO_LONG
 
 BATCH_SECONDS = 90
-SILENCE = 2**-15  # one step of 16-bit sound
+FAINT = 10 ** (-50 / 20)
+# Sound is clipped if this share of its samples is at full scale.
+CLIPPED, FULL_SCALE = 0.001, 0.99
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class AudioDriver:
         self._batch: list[_Heard] = []
 
     def run(self, tasks: Iterable[Task]) -> Iterator[Result]:
-        yield from work.per_recording(tasks, self._extractors, self._read)
+        yield from work.per_recording(tasks, self._extractors, lambda clip: clip.sound, self._read)
         yield from self._extract()
 
     def _read(self, recording: Recording, tasks: Sequence[Task]) -> Iterator[Result]:
@@ -84,9 +86,16 @@ def _listen(task: Task, excerpt: Excerpt) -> _Heard | Problem:
     if length == 0:
         return Problem("audio", "the span is empty, or lies past the end of the sound")
     samples = excerpt.mono(clip.channel)
-    if np.abs(samples).max() < SILENCE:
-        return Problem("audio", "silent")
+    if (peak := np.abs(samples).max()) < SILENCE:
+        return Problem("silence", "silent")
     problems = work.span_problems(clip, "audio", length / excerpt.rate)
+    if peak < FAINT:
+        problems.append(
+            Problem("silence", f"nearly silent: its peak is {20 * np.log10(peak):.0f} dB")
+        )
+    own = excerpt.samples if clip.channel is None else samples[None]
+    if (share := (np.abs(own) >= FULL_SCALE).mean(axis=1).max()) >= CLIPPED:
+        problems.append(Problem("clipping", f"{share:.1%} of its samples are at full scale"))
     if excerpt.damaged:
         problems.append(Problem("audio", "part of the sound is damaged, and reads as silence"))
     return _Heard(task, samples, excerpt.rate, problems)

@@ -9,6 +9,7 @@ from PIL.Image import Image
 
 from affectmake.errors import Problem
 from affectmake.extraction import work
+from affectmake.extraction.speaker import SpeakerChooser
 from affectmake.extraction.work import Result, Task
 from affectmake.extractors.base import FaceExtractor, Rows
 from affectmake.extractors.faces import Faces
@@ -20,9 +21,7 @@ from affectmake.store.recipes import FACE_TRACK, MAX_SECONDS, TOO_LONG, Clip
 BATCH_FACES = 48
 # Fixed, and counted from the utterance's start, so that no detection depends on other utterances.
 DETECT_FRAMES = 8
-MOST_FACES = 4
-# Another face counts as a rival with this share of the chosen face's presence.
-RIVAL = 0.3
+MOST_FACES = 6
 
 
 @dataclass
@@ -53,19 +52,18 @@ class _Watcher:
         elif self.stored.values[frame : frame + 1].any():
             self.faces[frame] = cut_out(sample.picture, self.stored.values[frame])
 
-    def finish(self) -> list[Problem]:
+    def finish(self, chooser: SpeakerChooser) -> list[Problem]:
         """Settle on one face."""
         if self.stored is not None:
             return self.stored.problems
         self._detect()
         tracks, clip, frames = self.tracker.ranked(), self.task.clip, len(self.times)
-        self.faces = tracks[0].faces if tracks else {}
         problems = work.span_problems(clip, "video", self.times[-1][1] - clip.start)
+        if tracks:
+            track, doubts = chooser.choose(self.task, tracks, np.array(self.times))
+            self.faces, problems = track.faces, problems + doubts
         if missing := frames - len(self.faces):
             text = f"no face in {missing} of {frames} frames" if self.faces else "no face"
-            problems.append(Problem(FACE_TRACK, text))
-        if len(tracks) > 1 and tracks[1].presence > RIVAL * tracks[0].presence:
-            text = "several faces; took the largest and longest seen (`region` picks one)"
             problems.append(Problem(FACE_TRACK, text))
         return problems
 
@@ -120,7 +118,9 @@ class FaceDriver:
         self._queues = {name: _Queue(name, extractor) for name, extractor in extractors.items()}
 
     def run(self, tasks: Iterable[Task]) -> Iterator[Result]:
-        yield from work.per_recording(tasks, self._extractors, self._read)
+        yield from work.per_recording(
+            tasks, self._extractors, lambda clip: clip.recording, self._read
+        )
         for queue in self._queues.values():
             yield from queue.drain(at_least=1)
 
@@ -129,6 +129,12 @@ class FaceDriver:
             for task in tasks:
                 yield from work.masked(task, self._extractors, Problem("video", "no picture"))
             return
+        with SpeakerChooser(recording.path, tasks) as chooser:
+            for watcher in self._watch(recording, tasks):
+                yield from self._finish(watcher, chooser, recording)
+
+    def _watch(self, recording: Recording, tasks: Sequence[Task]) -> Iterator[_Watcher]:
+        """Each task's watcher, once its span is over."""
         watchers: dict[int, _Watcher] = {}
         spans, fps = [task.span for task in tasks], self._finder.settings.fps
         for index, sample in read_pictures(recording.path, spans, fps):
@@ -140,9 +146,11 @@ class FaceDriver:
                 watchers[index].see(sample)
             else:
                 recording.confirm()
-                yield from self._finish(watchers.pop(index))
+                yield watchers.pop(index)
 
-    def _finish(self, watcher: _Watcher) -> Iterator[Result]:
+    def _finish(
+        self, watcher: _Watcher, chooser: SpeakerChooser, recording: Recording
+    ) -> Iterator[Result]:
         task = watcher.task
         if not watcher.times:
             problem = Problem("video", "the span lies past the end of the picture")
@@ -150,7 +158,8 @@ class FaceDriver:
         elif watcher.times[-1][0] - task.clip.start > MAX_SECONDS:
             yield from work.masked(task, self._extractors, TOO_LONG)
         else:
-            problems = watcher.finish()
+            problems = watcher.finish(chooser)
+            recording.confirm()  # choosing can have read it again
             for name in task.features:
                 self._queues[name].add(watcher, problems)
                 # The track is stored no later than what is cut from it.

@@ -94,7 +94,7 @@ class Extractor:
 
 class AudioExtractor(Extractor):
     kind = modality = "audio"
-    reads: ClassVar[tuple[str, ...]] = ("recording", "span", "channel")
+    reads: ClassVar[tuple[str, ...]] = ("sound", "span", "channel")
     sample_rate = 16000
     # Shorter sounds are padded with silence.
     min_seconds = 0.1
@@ -106,7 +106,8 @@ class AudioExtractor(Extractor):
 
 class FaceExtractor(Extractor):
     kind = modality = "face"
-    reads = ("recording", "span", "region")
+    # The sound tells which of several faces speaks.
+    reads = ("recording", "sound", "span", "region", "channel")
 
     def extract(self, faces: Sequence[Face]) -> np.ndarray:
         """One row per face. A row with a NaN is masked."""

@@ -9,9 +9,13 @@ from affectmake.extractors.base import AudioExtractor, Rows, Sound
 from affectmake.media.alignment import align, spell
 from affectmake.weights import ModelName, Pretrained
 
+# It parts CMU-MOSI's own transcripts from swapped ones.
+LEAST_MATCH = 0.42
+
 
 class Words(AudioExtractor):
     name = "words"
+    version = 2
     reads = (*AudioExtractor.reads, "transcript")
     cost = 0.2
     is_network = True
@@ -36,8 +40,12 @@ class Words(AudioExtractor):
         spellings = [spell(word, network.vocabulary) for word in words]
         rows = Rows(np.zeros((size, 1)), np.full((size, 2), np.nan), None, words, range(size))
         if aligned := align(log_probs, spellings, network.blank, network.vocabulary.get("|")):
-            rows.times, rows.values = aligned[0] * network.frame_seconds, aligned[1][:, None]
+            rows.times = aligned.spans * network.frame_seconds
+            rows.values = aligned.confidences[:, None]
+            if aligned.match < LEAST_MATCH:
+                text = f"the transcript does not match the sound (agreement {aligned.match:.2f})"
+                rows.problems.append(Problem("mismatch", text))
         else:
             rows.valid = np.zeros(size, bool)
-            rows.problems.append(Problem(self.name, "the transcript is too long for the sound"))
+            rows.problems.append(Problem("mismatch", "the transcript is too long for the sound"))
         return rows

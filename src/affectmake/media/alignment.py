@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,14 @@ LETTERS_PER_DIGIT = 3
 # CTC marks a letter with one spike, so words come out short. A gap up to this many frames is
 # shared between its two words; of a longer pause, each takes half that many frames.
 SHARED_GAP = 6
+
+
+class Alignment(NamedTuple):
+    # Each word's first frame and end frame, and the mean probability of its letters.
+    spans: np.ndarray
+    confidences: np.ndarray
+    # From 0 to 1: half for how much of the text is heard, half for how much of the sound it covers.
+    match: float
 
 
 def spell(word: str, vocabulary: Mapping[str, int]) -> list[int]:
@@ -27,8 +36,8 @@ def spell(word: str, vocabulary: Mapping[str, int]) -> list[int]:
 
 def align(
     log_probs: np.ndarray, words: Sequence[list[int]], blank: int, separator: int | None
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """Each word's first frame and end frame, and its confidence. None if the words do not fit."""
+) -> Alignment | None:
+    """None if the words do not fit."""
     tokens: list[int] = []
     owners: list[int] = []
     for index, letters in enumerate(words):
@@ -40,6 +49,7 @@ def align(
     if len(tokens) > len(log_probs):
         return None
     not_letters = [blank] if separator is None else [blank, separator]
+    has_letter = ~np.isin(log_probs.argmax(axis=1), not_letters)
     any_letter = np.delete(log_probs, not_letters, axis=1).max(axis=1)
     log_probs = np.column_stack([log_probs, any_letter])  # ANY indexes this last column
 
@@ -55,7 +65,10 @@ def align(
     gaps = np.r_[2 * spans[0, 0], spans[1:, 0] - spans[:-1, 1], 2 * (len(path) - spans[-1, 1])]
     margins = np.minimum(gaps, SHARED_GAP) / 2
     spans += np.column_stack([-margins[:-1], margins[1:]])
-    return spans, np.array([probability[own].mean() for own in frames])
+    confidences = np.array([probability[own].mean() for own in frames])
+    heard = np.average(confidences, weights=list(map(len, words)))
+    covered = probability[has_letter].sum() / max(has_letter.sum(), 1)
+    return Alignment(spans, confidences, float(heard + covered) / 2)
 
 
 def _best_path(log_probs: np.ndarray, states: np.ndarray) -> np.ndarray | None:

@@ -15,6 +15,9 @@ from affectmake.media.container import Unreadable, decode, open_media, origin
 
 # Some containers round timestamps to milliseconds. Only a larger jump is a real gap or overlap.
 JITTER_SECONDS = 0.02
+SILENCE = 2**-15  # one step of 16-bit sound
+# The channels of 5.1 and 7.1, and where FFmpeg puts their centre.
+SURROUND, CENTRE = (6, 8), 2
 
 
 @dataclass
@@ -30,6 +33,9 @@ class Excerpt:
             return self.samples[channel]
         mix = self.samples.mean(axis=0)
         energies = np.square(self.samples).sum(axis=1)
+        # Surround sound has its dialogue in the centre, and music and laughter in the others.
+        if len(energies) in SURROUND and energies[CENTRE] >= 0.5 * energies.max():
+            return self.samples[CENTRE]
         # Channels in opposite phase cancel in the mix.
         cancelled = np.square(mix).sum() < 0.05 * energies.mean()
         return self.samples[energies.argmax()] if cancelled else mix

@@ -15,6 +15,8 @@ _FORMATS = (
     "aac,ac3,aiff,amr,asf,au,avi,caf,dts,dv,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,mxf,"
     "nistsphere,nut,ogg,rm,w64,wav,wv,yuv4mpegpipe"
 )
+# FFmpeg can take their length from the file's size and its first frames' bit rate.
+_LENGTH_IS_GUESSED = ("aac", "ac3", "amr", "dts", "eac3", "mp3")
 
 
 class Unreadable(Exception):
@@ -58,6 +60,20 @@ def picture_stream(container: InputContainer) -> av.VideoStream | None:
 def origin(container: InputContainer) -> float:
     """The timestamp that players show as 0:00. It is the zero of both sound and picture."""
     return max(container.start_time or 0, 0) / av.time_base
+
+
+def length_of(container: InputContainer) -> float | None:
+    """From the header; or from all packets where that has none, as a browser's recordings do."""
+    if container.duration and container.format.name not in _LENGTH_IS_GUESSED:
+        return container.duration / av.time_base
+    end = 0.0
+    try:
+        for packet in container.demux():
+            if packet.pts is not None and packet.time_base:
+                end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+    except (av.FFmpegError, IndexError) as error:
+        _rule_out_memory(error)
+    return max(end - origin(container), 0) or None
 
 
 def decode(container: InputContainer, stream: Any) -> Iterator[Any]:

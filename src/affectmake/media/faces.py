@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from PIL import Image
@@ -18,6 +19,9 @@ SURROUNDINGS = 1.7
 # How far, in its own widths, a face can seem to move: at once, and within a second more.
 JITTER, MOTION = 0.8, 1.0
 MAX_GROWTH = 2.0
+# After a cut, another person can be in the same place. Both their colours and their layout differ
+# by more than this, which hardly any frame does from the one before.
+OTHER_COLOURS, OTHER_LAYOUT = 0.12, 0.15
 # MTCNN takes clocks and patterns for faces, but with less confidence than a face gets at times.
 SURE = 0.95
 
@@ -45,6 +49,20 @@ class Face:
     def crop(self) -> np.ndarray:
         """The aligned face: height x width x RGB, from 0 to 255."""
         return self.view(self.turn, self.shift, CROP_SIZE)
+
+    @cached_property
+    def look(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of the head and what is just around it: a histogram's roots, and a tiny picture."""
+        unit = self.turn * CROP_SIZE
+        pixels = self.view(unit * 1.4 / 24, self.shift - unit * (0.2 + 0.2j), 24)
+        counts = np.histogramdd(pixels.reshape(-1, 3), 6, [(0, 256)] * 3)[0].ravel()
+        layout = pixels.reshape(6, 4, 6, 4, 3).mean(axis=(1, 3))
+        return np.sqrt(counts / counts.sum()), layout / (layout.mean() + 1)
+
+    def is_unlike(self, other: "Face") -> bool:
+        (colours, layout), (other_colours, other_layout) = self.look, other.look
+        differences = 1 - colours @ other_colours, np.abs(layout - other_layout).mean()
+        return bool(differences[0] > OTHER_COLOURS and differences[1] > OTHER_LAYOUT)
 
     def view(self, turn: complex, shift: complex, size: int) -> np.ndarray:
         """A square whose point z shows the picture at turn * z + shift; black far from the face.
@@ -88,7 +106,7 @@ class Track:
         """The distance to a face, as a share of how far this one can have moved."""
         last_frame, last = next(reversed(self.faces.items()))
         widths = sorted(max(row[2] - row[0], 1) for row in (last.row, face.row))
-        if widths[1] > MAX_GROWTH * widths[0]:
+        if widths[1] > MAX_GROWTH * widths[0] or face.is_unlike(last):
             return math.inf
         moved = (face.row - last.row)[:4].reshape(2, 2).mean(axis=0)
         reach = JITTER + MOTION * min((frame - last_frame) / fps, 1)

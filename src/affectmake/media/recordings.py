@@ -33,7 +33,7 @@ class Recording:
 
 def survey(paths: Iterable[Path], memo: FileMemo | None) -> dict[Path, Recording]:
     """Probe each file. With a memo, hash it too."""
-    topic = f"probe by av {version('av')}"  # a newer decoder may read what an older one could not
+    topic = f"probe 2 by av {version('av')}"  # a newer decoder may read what an older one could not
 
     def describe(path: Path) -> Recording:
         try:
@@ -51,7 +51,7 @@ def survey(paths: Iterable[Path], memo: FileMemo | None) -> dict[Path, Recording
 
 
 def _probe(path: Path) -> dict[str, Any]:
-    from affectmake.media.container import Unreadable, open_media, picture_stream
+    from affectmake.media.container import Unreadable, length_of, open_media, picture_stream
 
     if path.stat().st_size == 0:
         return {"fault": "the file is empty"}
@@ -63,7 +63,7 @@ def _probe(path: Path) -> dict[str, Any]:
             if picture and picture.codec_context and picture.width * picture.height > MAX_PIXELS:
                 raise Unreadable("its frames are over the limit of 8192 x 8192 pixels")
             return {
-                "seconds": container.duration / 1e6 if container.duration else None,
+                "seconds": length_of(container),
                 "has_sound": has_sound,
                 "has_picture": picture is not None,
             }

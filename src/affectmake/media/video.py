@@ -2,7 +2,8 @@
 
 import heapq
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -51,6 +52,23 @@ def read_pictures(
             heapq.heappush(due, (start + (row + 1) / fps, index, row + 1))
 
 
+class Replay(ExitStack):
+    """A second look at some moments of a recording. Going back in time opens it anew."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+        self._reached = math.inf
+
+    def pictures(self, times: Iterable[float]) -> Iterator[Image.Image | None]:
+        for time in times:
+            if time < self._reached:
+                self.close()
+                self._screen = _Screen(self.enter_context(open_media(self._path)))
+            self._reached = time
+            yield self._screen.picture(before=time) if self._screen.advance(time) else None
+
+
 class _Timed(NamedTuple):
     start: float
     seconds: float
@@ -88,6 +106,9 @@ class _Screen:
             return None
         frame, aspect = timed.frame, self._stream.sample_aspect_ratio or 1
         pixels = frame.to_ndarray(format="rgb24", width=max(round(frame.width * aspect), 1))
+        if frame.interlaced_frame:  # its odd lines show another moment, and comb what moves
+            pixels = pixels.copy()
+            pixels[1:-1:2] = (pixels[:-2:2].astype(np.uint16) + pixels[2::2]) // 2
         return Image.fromarray(np.rot90(pixels, round(frame.rotation / 90)))
 
     def _seek(self, time: float) -> None:

@@ -1,38 +1,55 @@
 """Reads and validates a corpus, with no model and no decoding."""
 
-from pathlib import Path
+from dataclasses import replace
 
-from affectmake.corpus import read_corpus
 from affectmake.errors import count, listing
-from affectmake.layers import read_defaults
 from affectmake.media.recordings import survey
+from affectmake.memo import FileMemo
 from affectmake.pipeline.output import Output
 from affectmake.pipeline.problems import ProblemTable, media_names, unreadable
+from affectmake.pipeline.reading import Reading, Source, read_source
+from affectmake.segmentation.utterances import UNHEARD
+from affectmake.settings import Setup
+from affectmake.store.recipes import Clip
+from affectmake.weights.index import WeightsIndex
 
 
-def check(path: Path, out: Path | None) -> None:
-    corpus = read_corpus(path.resolve())
+def check(setup: Setup, has_out: bool) -> None:
+    source, output = read_source(setup.settings, memo=None), Output(setup.settings.out)
+    is_stored = has_out and source.has_blanks and setup.store.is_dir()
+    reading = _as_stored(source, setup) if is_stored else source.as_given()
+    corpus, recordings = reading.corpus, source.recordings.values()
     utterances = corpus.utterances
-    if out:
-        Output(out).refuse_own_input(corpus)
-        Output(out).write_utterances(corpus)
-    recordings = survey((u.media for u in utterances if u.media), memo=None)
+    if has_out:
+        output.refuse_own_input(corpus)
+        output.write_utterances(corpus)
     print(corpus.describe())
     print(
         f"{count(len(recordings), 'recording')}: "
-        f"{sum(r.has_sound for r in recordings.values()):,} with sound, "
-        f"{sum(r.has_picture for r in recordings.values()):,} with a picture, "
-        f"{sum(r.seconds or 0 for r in recordings.values()) / 60:,.1f} minutes in all"
+        f"{sum(r.has_sound for r in recordings):,} with sound, "
+        f"{sum(r.has_picture for r in recordings):,} with a picture, "
+        f"{sum(r.seconds or 0 for r in recordings) / 60:,.1f} minutes in all"
     )
     with_text = sum(bool(u.text) for u in utterances)
     with_label = sum(bool(u.labels["label"]) for u in utterances)
     print(f"{count(with_text, 'utterance')} with text, {with_label:,} with a label")
+    if any(u.is_uncut for u in utterances):
+        print("`affectmake run` will cut the uncut recordings where it hears speech.")
 
     ids = [u.id for u in utterances]
-    lost = unreadable(ids, (recordings[u.media] if u.media else None for u in utterances))
-    problems = ProblemTable(ids, media_names(corpus), [*corpus.problems, *lost])
-    problems.refuse_heavy_loss(read_defaults()["max_lost"])
+    lost = unreadable(ids, (Clip.of(u, source.recordings) for u in utterances))
+    problems = ProblemTable(ids, media_names(corpus), [*reading.problems, *lost])
+    problems.refuse_heavy_loss(setup.settings.max_lost)
     lines = [f"{id_}: {text}" for id_, _, text in problems.rows()]
     print(listing(count(len(lines), "problem"), lines) if lines else "No problems.")
-    if out:
-        print(f"Wrote {out / 'utterances.csv'}")
+    if has_out:
+        print(f"Wrote {output.root / 'utterances.csv'}")
+
+
+def _as_stored(source: Source, setup: Setup) -> Reading:
+    """With the utterances and texts that earlier runs found, so that the table keeps them."""
+    memo = FileMemo(setup.store / "files.json")
+    hashed = replace(source, recordings=survey(source.recordings, memo))
+    reading = hashed.read(setup, WeightsIndex(setup.store, memo), has_whisper=True)
+    known = [replace(u, text="") if u.text == UNHEARD else u for u in reading.corpus.utterances]
+    return replace(reading, corpus=replace(reading.corpus, utterances=known))

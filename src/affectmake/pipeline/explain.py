@@ -7,6 +7,8 @@ from affectmake.errors import count
 from affectmake.files import read_json, write_json
 from affectmake.models.trial import Trial
 from affectmake.pipeline.plan import Plan
+from affectmake.pipeline.progress import duration
+from affectmake.segmentation.archive import TRANSCRIPT
 from affectmake.store.recipes import FACE_TRACK
 
 EXAMPLES = 3
@@ -17,9 +19,28 @@ def remember(plan: Plan) -> None:
     history = {
         "utterances": plan.inputs,
         "features": last["features"] | {n: f.recipe for n, f in plan.features.items()},
+        "segmentation": last["segmentation"]
+        | {n: f.recipe for n, f in plan.reading.features.items()},
         "trials": last["trials"] | {trial.title: trial.recipe for trial in plan.trials},
     }
     write_json(plan.output.record("history"), history)
+
+
+def explain_segmentation(plan: Plan) -> Iterator[str]:
+    reading, last = plan.reading, _last_run(plan)["segmentation"]
+    changes = [
+        change
+        for name, feature in reading.features.items()
+        if name in last
+        for change in _recipe_changes(name, last[name], feature.recipe)
+    ]
+    why = "; ".join(changes) or "not heard before"
+    if reading.uncut:
+        verb = "cut and transcribe" if TRANSCRIPT in reading.features else "cut"
+        length = duration(sum(clip.seconds for clip in reading.uncut))
+        yield f"{verb} {count(len(reading.uncut), 'recording')} ({length}): {why}"
+    if reading.untranscribed:
+        yield f"transcribe {count(len(reading.untranscribed), 'utterance')} with no text: {why}"
 
 
 def explain(plan: Plan) -> Iterator[str]:
@@ -37,8 +58,8 @@ def explain(plan: Plan) -> Iterator[str]:
 
 
 def _last_run(plan: Plan) -> dict[str, Any]:
-    never: dict[str, Any] = {"utterances": {}, "features": {}, "trials": {}}
-    return read_json(plan.output.record("history")) or never
+    never: dict[str, Any] = {"utterances": {}, "features": {}, "trials": {}, "segmentation": {}}
+    return never | read_json(plan.output.record("history"))
 
 
 def _why_compute(plan: Plan, name: str, last: Mapping[str, Any]) -> str:
@@ -50,7 +71,10 @@ def _why_compute(plan: Plan, name: str, last: Mapping[str, Any]) -> str:
     reasons: dict[str, list[str]] = {}
     for id_ in (plan.ids[row] for row in plan.missing[name]):
         before, now = last["utterances"].get(id_), plan.inputs[id_]
-        changed = [part for part in feature.extractor.reads if before and before[part] != now[part]]
+        changed = [
+            part for part in feature.extractor.reads if before and before.get(part) != now[part]
+        ]
+        changed = [part for part in changed if part != "sound" or "recording" not in changed]
         otherwise = "its table is new or changed" if feature.tables else "missing from the cache"
         reason = f"{' and '.join(changed)} changed" if changed else otherwise
         reasons.setdefault(reason if before else "new", []).append(id_)

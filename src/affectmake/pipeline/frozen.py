@@ -36,6 +36,7 @@ def write_outline(folder: Path, jobs: Sequence[Job]) -> Path:
         for job in jobs
     }
     write_json(folder / "outline.json", outline)
+    read_outline.cache_clear()
     return folder / "outline.json"
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from affectmake.corpus.utterance import Corpus
+from affectmake.corpus.utterance import Corpus, folder_of
 from affectmake.errors import UserError
 from affectmake.files import read_json, sha256_of, write_bytes, write_json
 from affectmake.tables import format_table
@@ -49,7 +49,7 @@ class Output:
         return file
 
     def refuse_own_input(self, corpus: Corpus) -> None:
-        if self.root.resolve() == corpus.source.parent.resolve() and (
+        if self.root.resolve() == folder_of(corpus.source).resolve() and (
             corpus.source.name == "utterances.csv" or corpus.layout != "manifest"
         ):
             raise UserError(

@@ -1,6 +1,7 @@
 """What a run asks for, and which of it the store and the output folder lack.
 
-Keys are made from inputs alone, so all is known before the first job, training included.
+Keys are made from inputs alone, so all is known before the first job, training included. The
+exception is speech that has yet to be heard: such a plan is provisional, and is then made again.
 """
 
 from collections.abc import Iterator
@@ -9,15 +10,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from affectmake.corpus import read_corpus
 from affectmake.corpus.utterance import Corpus
 from affectmake.errors import UserError, listing
 from affectmake.extractors.base import Extractor, TableExtractor
 from affectmake.files import digest_of
-from affectmake.media.recordings import Recording, survey
+from affectmake.media.recordings import Recording
 from affectmake.memo import FileMemo, signature
 from affectmake.models.trial import Trial, read_result
 from affectmake.pipeline.output import Output
+from affectmake.pipeline.reading import Reading, Source, read_source
+from affectmake.segmentation.archive import TRANSCRIPT
 from affectmake.settings import Experiment, Setup
 from affectmake.store.packs import Shelf
 from affectmake.store.recipes import FACE_TRACK, Clip, Feature, make_recipe
@@ -30,8 +32,7 @@ from affectmake.weights.request import Weights, requests_of
 @dataclass
 class Plan:
     setup: Setup
-    corpus: Corpus
-    clips: list[Clip]  # one for each utterance
+    source: Source
     memo: FileMemo
     # Why a feature's weights cannot be had. The plan goes on without what needs them.
     unavailable: dict[str, str]
@@ -52,6 +53,18 @@ class Plan:
     @property
     def index(self) -> WeightsIndex:
         return WeightsIndex(self.setup.store, self.memo)
+
+    @cached_property
+    def reading(self) -> Reading:
+        return self.source.read(self.setup, self.index, TRANSCRIPT not in self.unavailable)
+
+    @property
+    def corpus(self) -> Corpus:
+        return self.reading.corpus
+
+    @cached_property
+    def clips(self) -> list[Clip]:
+        return [Clip.of(utterance, self.source.recordings) for utterance in self.corpus.utterances]
 
     @cached_property
     def ids(self) -> list[str]:
@@ -84,7 +97,11 @@ class Plan:
     def to_load(self) -> dict[str, Feature]:
         """The features whose weights a job will load."""
         encoders = [trial.encoder for trial in self.untrained if trial.encoder]
-        features = [*(self.features[name] for name in self.missing), *encoders]
+        features = [
+            *self.reading.to_run.values(),
+            *map(self.features.__getitem__, self.missing),
+            *encoders,
+        ]
         return {feature.name: feature for feature in features if requests_of(feature.settings)}
 
     def drops_faceless(self, name: str) -> bool:
@@ -161,29 +178,42 @@ class Plan:
 
 
 def make_plan(setup: Setup, memo: FileMemo, may_fetch: bool) -> Plan:
-    settings = setup.settings
-    corpus = read_corpus(settings.corpus)
-    Output(settings.out).refuse_own_input(corpus)
-    recordings = survey((u.media for u in corpus.utterances if u.media), memo)
-    clips = [Clip.of(u, recordings[u.media] if u.media else None) for u in corpus.utterances]
+    source = read_source(setup.settings, memo)
+    Output(setup.settings.out).refuse_own_input(source.corpus)
+    plan = _fill(Plan(setup, source, memo, {}))
+    return _fetch(plan) if may_fetch else plan
 
-    plan = _fill(Plan(setup, corpus, clips, memo, {}))
-    while may_fetch:
+
+def replan(provisional: Plan) -> Plan:
+    """Once its speech is heard. The corpus is not read again: it may have been edited since."""
+    plan = _fetch(_refill(provisional, {}))
+    if plan.reading.unheard:
+        raise UserError(f"{plan.setup.store} lost entries during the run. Run it again.")
+    return plan
+
+
+def _fetch(plan: Plan) -> Plan:
+    while True:
         wanted = plan.to_load.values()
         plan.weights, unavailable = plan.index.fetch({f.name: f.settings for f in wanted})
-        if unavailable and not settings.skip_unavailable:
+        if unavailable and not plan.setup.settings.skip_unavailable:
             advice = "To go on without them, add --skip-unavailable (skip_unavailable: true)."
             raise UserError(f"{refusal(unavailable)}\n{advice}")
         # Weights that our table has no digest of enter a recipe only once they are here.
         is_settled = all(plan.index.identify(f.settings) == f.recipe["weights"] for f in wanted)
         if is_settled and not unavailable:
-            break
-        plan = _fill(Plan(setup, corpus, clips, memo, plan.unavailable | unavailable))
-    return plan
+            return plan
+        plan = _refill(plan, unavailable)
+
+
+def _refill(plan: Plan, unavailable: dict[str, str]) -> Plan:
+    return _fill(Plan(plan.setup, plan.source, plan.memo, plan.unavailable | unavailable))
 
 
 def _fill(plan: Plan) -> Plan:
     setup, settings, corpus = plan.setup, plan.setup.settings, plan.corpus
+    if TRANSCRIPT in plan.unavailable:
+        plan.skipped[TRANSCRIPT] = plan.unavailable[TRANSCRIPT]
     for name in settings.features:
         plan.add_feature(name)
     if not plan.features:
@@ -201,7 +231,8 @@ def _lack(extractor: type[Extractor], clips: list[Clip]) -> str | None:
         return "text"
     if extractor.kind == "text":
         return None
-    if not (recordings := [clip.recording for clip in clips if clip.recording]):
+    files = (clip.sound if extractor.kind == "audio" else clip.recording for clip in clips)
+    if not (recordings := [file for file in files if file]):
         return "media"
     if extractor.kind == "table":
         return None

@@ -2,6 +2,7 @@
 
 from affectmake.errors import UserError
 from affectmake.memo import FileMemo
+from affectmake.segmentation.archive import TRANSCRIPT
 from affectmake.settings import Setup
 from affectmake.weights.index import WeightsIndex, refusal, weights_folder
 from affectmake.weights.request import Request, requests_of
@@ -10,6 +11,8 @@ from affectmake.weights.table import FILES, PINS
 
 def prefetch(setup: Setup, for_real: bool) -> None:
     wanted = {name: setup.extractors[name][1] for name in _features(setup)}
+    if setup.settings.segment.transcribe:
+        wanted[TRANSCRIPT] = setup.settings.transcript
     wanted = {name: settings for name, settings in wanted.items() if requests_of(settings)}
     index = WeightsIndex(weights_folder(), FileMemo(weights_folder() / "files.json"))
     for settings in wanted.values():

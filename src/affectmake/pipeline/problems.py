@@ -1,13 +1,13 @@
 """problems.csv, and the limit on lost recordings."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from affectmake.corpus.utterance import Corpus
+from affectmake.corpus.utterance import Corpus, folder_of
 from affectmake.errors import LOST, Problem, UserError, listing
 from affectmake.files import write_bytes
-from affectmake.media.recordings import Recording
+from affectmake.store.recipes import Clip
 from affectmake.tables import format_table
 
 Found = Iterable[tuple[str, Problem]]
@@ -15,13 +15,17 @@ Found = Iterable[tuple[str, Problem]]
 
 def media_names(corpus: Corpus) -> dict[str, str]:
     """Each utterance's file, as the corpus names it."""
-    folder = f"{corpus.source.parent}/"
+    folder = f"{folder_of(corpus.source)}/"
     return {u.id: str(u.media).removeprefix(folder) for u in corpus.utterances if u.media}
 
 
-def unreadable(ids: Iterable[str], recordings: Iterable[Recording | None]) -> Found:
-    pairs = zip(ids, recordings, strict=True)
-    return [(id_, Problem(LOST, r.fault)) for id_, r in pairs if r and r.fault]
+def unreadable(
+    ids: Iterable[str], clips: Iterable[Clip], reads: Collection[str] = ("recording", "sound")
+) -> Found:
+    for id_, clip in zip(ids, clips, strict=True):
+        for part, file in (("recording", clip.recording), ("sound", clip.sound)):
+            if part in reads and file and file.fault:
+                yield id_, Problem(LOST, file.fault)
 
 
 class ProblemTable:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from affectmake.errors import Problem, UserError
 from affectmake.files import digest_of, read_json, sha256_of, write_bytes, write_json
 from affectmake.models.trial import read_result
+from affectmake.pipeline.language import foreign_texts
 from affectmake.pipeline.output import Output
 from affectmake.pipeline.plan import Plan
 from affectmake.pipeline.problems import ProblemTable, media_names
@@ -45,7 +46,7 @@ class Publication:
             output=plan.output,
             ids=plan.ids,
             media=media_names(corpus),
-            corpus_problems=corpus.problems,
+            corpus_problems=[*plan.reading.problems, *foreign_texts(plan)],
             contents=plan.contents,
             trials=[Trained(t.experiment, t.target, t.seed, t.folder(store)) for t in plan.trials],
             max_lost=plan.setup.settings.max_lost,

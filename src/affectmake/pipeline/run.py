@@ -11,10 +11,11 @@ from affectmake.errors import UserError, listing
 from affectmake.files import digest_of, read_json, write_json
 from affectmake.memo import FileMemo
 from affectmake.pipeline import frozen
-from affectmake.pipeline.explain import explain, remember
-from affectmake.pipeline.jobs import make_jobs
+from affectmake.pipeline.dag import make_jobs
+from affectmake.pipeline.explain import explain, explain_segmentation, remember
+from affectmake.pipeline.jobs import Job
 from affectmake.pipeline.output import Output
-from affectmake.pipeline.plan import make_plan
+from affectmake.pipeline.plan import Plan, make_plan, replan
 from affectmake.pipeline.problems import ProblemTable, unreadable
 from affectmake.pipeline.progress import Monitor
 from affectmake.pipeline.publish import Publication
@@ -24,7 +25,7 @@ from affectmake.weights.request import requests_of
 
 # Relative to the scheduler's working folder, so no character of OUT's name reaches a file pattern.
 SCRATCH = Path(".snakemake/affectmake")
-PHASES = {"extract": "Extracting features", "train": "Training"}
+PHASES = {"segment": "Listening for speech", "extract": "Extracting features", "train": "Training"}
 
 
 class Run:
@@ -42,9 +43,26 @@ class Run:
                 shutil.rmtree(left_by_a_kill, ignore_errors=True)
 
         self._memo = FileMemo(setup.store / "files.json")
-        self._plan = make_plan(setup, self._memo, may_fetch=for_real)
-        self._publication = Publication.of(self._plan)
-        self._jobs = make_jobs(self._plan, self._publication, cores)
+        self._cores = cores
+        self._jobs: list[Job] = []
+        self._take(make_plan(setup, self._memo, may_fetch=for_real))
+        reading = self._plan.reading
+        self._heard = {"cut": len(reading.uncut), "transcribed": len(reading.untranscribed)}
+
+    @property
+    def name(self) -> str:
+        return self._folder.name
+
+    @property
+    def is_provisional(self) -> bool:
+        """Whether its jobs so far only find the utterances, and `advance` has to follow them."""
+        return bool(self._plan.reading.unheard)
+
+    def advance(self) -> None:
+        self._monitor.stop()
+        self._take(replan(self._plan))
+        self.prepare()
+        self.watch()
 
     def hand_over(self) -> list[str]:
         """Outline the jobs for the scheduler, and name the files that it has to make."""
@@ -56,6 +74,12 @@ class Run:
     def preview(self) -> None:
         self._announce("Would")
         plan = self._plan
+        if self.is_provisional:
+            print(
+                "Then, with each uncut recording counted as one utterance:",
+                *explain(plan),
+                sep="\n  ",
+            )
         requests = (r for feature in plan.to_load.values() for r in requests_of(feature.settings))
         for model in dict.fromkeys(r.model for r in requests if not plan.index.find(r)):
             print(f"  fetch the weights {model}", flush=True)
@@ -67,7 +91,8 @@ class Run:
         """Do all that can fail quickly before the first job starts."""
         self._announce("Will")
         self._memo.save()
-        self._output.write_utterances(self._plan.corpus)
+        if not self.is_provisional:
+            self._output.write_utterances(self._plan.corpus)
         if not self._jobs:
             self.finish()
             return
@@ -78,12 +103,12 @@ class Run:
         except UserError:
             problems.write(self._output.root / "problems.csv")
             raise
-        for job in self._jobs:
+        for job in self._stage:
             frozen.freeze(self._folder, job, self._plan.setup.settings.plugins)
 
     def watch(self) -> None:
         phases: dict[str, dict[Path, float]] = {}
-        for job in self._jobs:
+        for job in self._stage:
             if job.rule in PHASES:
                 report = frozen.job_file(self._folder, job, "progress")
                 phases.setdefault(PHASES[job.rule], {})[report] = job.cost
@@ -95,6 +120,7 @@ class Run:
             self._end_jobs()
             remember(self._plan)
         record = run_record(self._plan, finished=True) | {
+            "segmented": {what: number for what, number in self._heard.items() if number},
             "seconds": round(time.monotonic() - self._started, 1),
             "jobs": {
                 f"{job.rule}-{job.name}": read_json(frozen.job_file(self._folder, job, "done"))
@@ -116,19 +142,25 @@ class Run:
             message = listing("the run stopped", list(dict.fromkeys(causes)))
             print(UserError(message).render(), file=sys.stderr, flush=True)
 
+    def _take(self, plan: Plan) -> None:
+        self._plan, self._publication = plan, Publication.of(plan)
+        self._stage = make_jobs(plan, self._publication, self._cores)
+        self._jobs += self._stage
+
     def _announce(self, verb: str) -> None:
         print(self._plan.corpus.describe())
-        if self._jobs:
-            steps = list(explain(self._plan)) or ["write the result tables from the cache"]
+        if self._stage:
+            lines = explain_segmentation if self.is_provisional else explain
+            steps = list(lines(self._plan)) or ["write the result tables from the cache"]
             print(f"{verb}:", *steps, sep="\n  ", flush=True)
         else:
             print("Nothing to do: all results are up to date.", flush=True)
 
     def _known_problems(self) -> ProblemTable:
         plan = self._plan
-        reads_media = any("recording" in f.extractor.reads for f in plan.features.values())
-        lost = unreadable(plan.ids, (clip.recording for clip in plan.clips)) if reads_media else []
-        return ProblemTable(plan.ids, self._publication.media, [*plan.corpus.problems, *lost])
+        reads = {part for feature in plan.features.values() for part in feature.extractor.reads}
+        lost = unreadable(plan.ids, plan.clips, reads)
+        return ProblemTable(plan.ids, self._publication.media, [*plan.reading.problems, *lost])
 
     def _end_jobs(self) -> None:
         self._monitor.stop()

@@ -47,6 +47,9 @@ def run_record(plan: Plan, finished: bool) -> dict[str, Any]:
 
 def summarise(record: Mapping[str, Any], published: Mapping[str, Any]) -> Iterator[str]:
     yield f"Finished in {duration(record['seconds'])}."
+    nouns = {"cut": "recording", "transcribed": "utterance"}
+    if heard := [f"{what} {count(n, nouns[what])}" for what, n in record["segmented"].items()]:
+        yield _line("speech", "; ".join(heard))
     yield _line("computed", _amounts(record["computed"]) or "nothing")
     yield _line("reused", _amounts(record["reused"]) or "nothing")
     for why, names in _by_value(record["skipped"] | record["skipped_experiments"]).items():

@@ -1,12 +1,13 @@
 """Cache keys. A key holds all that a feature's values depend on, and nothing else."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from affectmake.corpus.utterance import Region, Utterance
+from affectmake.corpus.utterance import UNCUT, Region, Utterance
 from affectmake.errors import LOST, Problem
 from affectmake.extractors.base import Extractor
 from affectmake.files import digest_of
@@ -15,11 +16,13 @@ from affectmake.registry import code_identity
 from affectmake.schema import Section
 
 # Raise a kind's number when decoding, cropping or masking changes what its extractors get.
-INPUT_VERSIONS = {"audio": 1, "face": 3, "text": 1, "table": 1}
+INPUT_VERSIONS = {"audio": 2, "face": 4, "text": 1, "table": 1}
 FACE_TRACK = "faces"
 # Nobody speaks this long in one utterance. Past it, alignment would need gigabytes.
 MAX_SECONDS = 600.0
-TOO_LONG = Problem(LOST, f"longer than {MAX_SECONDS / 60:g} minutes; give it spans (start, end)")
+TOO_LONG = Problem(
+    LOST, f"longer than {MAX_SECONDS / 60:g} minutes; give it spans, or the start '{UNCUT}'"
+)
 TYPICAL_SECONDS = 6.0
 
 
@@ -33,17 +36,29 @@ class Clip:
     region: Region | None
     channel: int | None
     text: str
+    audio_file: Recording | None = None
 
     @classmethod
-    def of(cls, utterance: Utterance, recording: Recording | None) -> "Clip":
-        end = None if utterance.end is None else max(utterance.end, 0.0)
-        start = max(0.0, utterance.start)
-        return cls(recording, start, end, utterance.region, utterance.channel, utterance.text)
+    def of(cls, u: Utterance, recordings: Mapping[Path, Recording]) -> "Clip":
+        recording, sound = (recordings[path] if path else None for path in (u.media, u.audio_file))
+        if sound and sound.fault:
+            sound = replace(sound, fault=f"its audio_file {sound.path.name}: {sound.fault}")
+        end = None if u.end is None else max(u.end, 0.0)
+        return cls(recording, max(0.0, u.start), end, u.region, u.channel, u.text, sound)
+
+    @property
+    def sound(self) -> Recording | None:
+        return self.audio_file or self.recording
+
+    @property
+    def has_sound(self) -> bool:
+        return bool(self.sound and self.sound.has_sound)
 
     def inputs(self) -> dict[str, Any]:
         """The parts of a key, under the names that `Extractor.reads` uses."""
         return {
             "recording": self.recording and self.recording.sha256 + self.recording.fault,
+            "sound": self.sound and self.sound.sha256 + self.sound.fault,
             "span": [self.start, self.end],
             "region": self.region and list(self.region),
             "channel": self.channel,
@@ -53,11 +68,8 @@ class Clip:
     @property
     def seconds(self) -> float:
         """Its length, as far as is known without decoding."""
-        ends = [
-            e
-            for e in (self.end, self.recording.seconds if self.recording else None)
-            if e is not None
-        ]
+        lengths = [file.seconds for file in (self.recording, self.audio_file) if file]
+        ends = [e for e in (self.end, max(filter(None, lengths), default=None)) if e is not None]
         return max(min(ends) - self.start, 0) if ends else TYPICAL_SECONDS
 
 

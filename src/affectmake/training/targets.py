@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from affectmake.corpus import cells
-from affectmake.corpus.rows import is_numeric, words_among_numbers
+from affectmake.corpus.rows import is_numeric, refuse, words_among_numbers
 from affectmake.corpus.utterance import Corpus
-from affectmake.errors import UserError, choose, listing
+from affectmake.errors import UserError, choose
 from affectmake.tables import column_name
 
 Label = float | str | None
@@ -32,11 +32,10 @@ def read_examples(corpus: Corpus, target: str, task: str) -> list[Example]:
     labels: Sequence[Label]
     if task == "classification" or (task == "auto" and not numeric):
         labels = _classes(column)
-    elif wrong := words_among_numbers(utterances, target):
-        raise UserError(listing(str(corpus.source), [f"line {n}: {text}" for n, text in wrong]))
     elif not numeric and any(_classes(column)):
         raise UserError(f"train.task is regression, but '{target}' in {corpus.source} holds words")
     else:
+        refuse(corpus.source, words_among_numbers(utterances, target))
         labels = list(map(cells.as_number, column))
     return [
         Example(row, utterance.id, utterance.split, utterance.text, label)

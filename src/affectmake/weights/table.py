@@ -34,6 +34,15 @@ class SingleFile:
         return self.url.rpartition("/")[2]
 
 
+_WHISPER_FILES = [
+    "config.json",
+    "generation_config.json",
+    "model.safetensors",
+    "preprocessor_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+]
+
 PINS = {
     "timm/vgg16.tv_in1k": Pin(
         "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
@@ -61,6 +70,20 @@ PINS = {
         "8aa76ab2243c81747a1f832954586bc566090c83a0ac167df6f31f0fa917d74a",
         ["config.json", "model.safetensors", "preprocessor_config.json", "vocab.json"],
         378,
+        "Apache-2.0",
+    ),
+    "openai/whisper-small": Pin(
+        "973afd24965f72e36ca33b3055d56a652f456b4d",
+        "1d7734884874f1a1513ed9aa760a4f8e97aaa02fd6d93a3a85d27b2ae9ca596b",
+        _WHISPER_FILES,
+        967,
+        "Apache-2.0",
+    ),
+    "openai/whisper-tiny": Pin(
+        "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
+        "7ebd0e69e78190ffe1438491fa05cc1f5c1aa3a4c4db3bc1723adbb551ea2395",
+        _WHISPER_FILES,
+        151,
         "Apache-2.0",
     ),
 }

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from affectmake.corpus.utterance import COLUMNS
+from affectmake.corpus.utterance import AUDIO_FILE, COLUMNS
 from affectmake.errors import UserError
 from affectmake.tables import SUFFIXES, Row, read_table
 
 NAME = "manifest"
 LOOKS_FOR = "a .csv, .tsv or .xlsx table, or a folder with utterances.csv (or .tsv, .xlsx)"
+RANK = -1  # a table that the user put into a data set's folder wins
 
 
 def find(path: Path) -> Path | None:
@@ -21,7 +22,7 @@ def find(path: Path) -> Path | None:
 
 
 def read(table: Path) -> list[Row]:
-    rows = read_table(table, COLUMNS)
+    rows = read_table(table, (*COLUMNS, AUDIO_FILE))
     columns = rows[0].cells.keys() if rows else {"media"}
     if not {"media", "text"} & columns:
         raise UserError(f"{table} needs a `media` or a `text` column; it has {', '.join(columns)}")

@@ -1,0 +1,145 @@
+"""From the times of speech and of words to utterances: cut at pauses and at sentence ends."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from affectmake.schema import Section, Several
+
+# Detection finds speech a little late, and loses a faint last sound.
+MARGIN = 0.15
+# Over a longer pause, even a fragment stays apart from the rest of its sentence.
+BRIDGE = 1.0
+
+_SENTENCE_END = re.compile(r"(?<!\.)[.?!\u3002\uff1f\uff01\u061f\u0964][\"'\u201d\u2019)]*$")
+_ABBREVIATION = re.compile(r"\s*(?:Mrs?|Ms|Dr|Prof|St|Jr|Sr|vs|[A-HJ-Z]|(?:\w\.)+\w)\.")
+_CLAUSE_END = (",", ";", ":", "...", "\N{FULLWIDTH COMMA}")
+
+Span = tuple[float, float]
+
+
+class Segment(Section):
+    pause: float = Field(default=0.4, ge=0.1)
+    min_seconds: float = Field(default=1.0, ge=0)
+    max_seconds: float = Field(default=20.0, ge=1, le=300)
+    transcribe: bool = True
+    tiers: Several[str] = Field(default=[])
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        if self.max_seconds < 2 * self.min_seconds:
+            raise ValueError("max_seconds must be at least twice min_seconds")
+        return self
+
+
+class Timed(NamedTuple):
+    """Words or an utterance. Words come with the space before them, where the script has one."""
+
+    start: float
+    end: float
+    text: str = ""
+
+
+def cut(speech: Sequence[Span], words: Sequence[Timed] | None, rules: Segment) -> list[Timed]:
+    """Both in order. Speech in which no word was heard is left out, unless `words` is None."""
+    units = _pieces(speech, rules) if words is None else _stretched(words, speech, rules.pause)
+    groups = [part for group in _grouped(units, rules) for part in _shortened(group, rules)]
+    return list(_padded([Timed(g[0].start, g[-1].end, text_of(g)) for g in groups]))
+
+
+def text_of(words: Sequence[Timed]) -> str:
+    return " ".join("".join(word.text for word in words).split())
+
+
+def stretches(speech: Sequence[Span], pause: float) -> list[Span]:
+    """Speech joined over the gaps that are shorter than a pause."""
+    joined: list[Span] = []
+    for start, end in speech:
+        if joined and start - joined[-1][1] < pause:
+            start = joined.pop()[0]
+        joined.append((start, end))
+    return joined
+
+
+def _pieces(speech: Sequence[Span], rules: Segment) -> list[Timed]:
+    pieces = []
+    for start, end in speech:
+        parts = int((end - start) // (rules.max_seconds - 2 * MARGIN)) + 1
+        edges = [start + (end - start) * part / parts for part in range(parts + 1)]
+        pieces += [Timed(*span) for span in pairwise(edges)]
+    return pieces
+
+
+def _stretched(words: Sequence[Timed], speech: Sequence[Span], pause: float) -> list[Timed]:
+    """Words' own times are rough, so each stretch of speech is shared out among its words."""
+    spans = stretches(speech, pause)
+    borders = [(before[1] + after[0]) / 2 for before, after in pairwise(spans)]
+    owned: list[list[Timed]] = [[] for _ in spans]
+    for word in words:
+        owned[bisect_right(borders, (word.start + word.end) / 2)].append(word)
+    units = []
+    for (start, end), own in zip(spans, owned, strict=True):
+        joins = [min(max((a.end + b.start) / 2, start), end) for a, b in pairwise(own)]
+        edges = pairwise([start, *joins, end])
+        units += [Timed(*span, word.text) for span, word in zip(edges, own, strict=False)]
+    return units
+
+
+def _grouped(units: Sequence[Timed], rules: Segment) -> list[list[Timed]]:
+    groups: list[list[Timed]] = []
+    for unit in units:
+        if not groups or unit.start - groups[-1][-1].end >= rules.pause or _closes(groups[-1][-1]):
+            groups.append([])
+        groups[-1].append(unit)
+
+    merged: list[list[Timed]] = []
+    while groups:
+        group = groups.pop(0)
+        before = _distance(merged[-1], group, rules) if merged else BRIDGE
+        after = _distance(group, groups[0], rules) if groups else BRIDGE
+        if group[-1].end - group[0].start >= rules.min_seconds or min(before, after) >= BRIDGE:
+            merged.append(group)
+        elif before < after:
+            merged[-1] += group
+        else:
+            groups[0][:0] = group
+    return merged
+
+
+def _distance(first: list[Timed], second: list[Timed], rules: Segment) -> float:
+    """How loosely two groups belong together. A sentence end with a pause parts them for good."""
+    gap = second[0].start - first[-1].end
+    if not _closes(first[-1]):
+        return gap
+    return BRIDGE if gap >= rules.pause else 0.9 * BRIDGE
+
+
+def _closes(word: Timed) -> bool:
+    return bool(_SENTENCE_END.search(word.text)) and not _ABBREVIATION.fullmatch(word.text)
+
+
+def _shortened(group: list[Timed], rules: Segment) -> Iterator[list[Timed]]:
+    """Too long a group is cut near its middle, by choice at a gap or after a clause."""
+    start, end = group[0].start, group[-1].end
+    if end - start <= rules.max_seconds - 2 * MARGIN or len(group) == 1:
+        yield group
+        return
+
+    def merit(index: int) -> float:
+        before, after = group[index - 1], group[index]
+        balance = min(before.end - start, end - after.start) / (end - start)
+        return balance * (1 + before.text.endswith(_CLAUSE_END) + 5 * (after.start - before.end))
+
+    best = max(range(1, len(group)), key=merit)
+    yield from _shortened(group[:best], rules)
+    yield from _shortened(group[best:], rules)
+
+
+def _padded(utterances: Sequence[Timed]) -> Iterator[Timed]:
+    borders = [0, *((a.end + b.start) / 2 for a, b in pairwise(utterances)), float("inf")]
+    for (start, end, text), (least, most) in zip(utterances, pairwise(borders), strict=False):
+        yield Timed(round(max(start - MARGIN, least), 2), round(min(end + MARGIN, most), 2), text)

@@ -1,0 +1,53 @@
+"""MELD: a table and a folder of clips for each split."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from affectmake.errors import UserError
+from affectmake.tables import Row, read_table
+
+NAME = "MELD"
+LOOKS_FOR = "train_sent_emo.csv, dev_sent_emo.csv and test_sent_emo.csv, with their clips' folders"
+CLIPS = {
+    "train": "train_splits",
+    "dev": "dev_splits_complete",
+    "test": "output_repeated_splits_test",
+}
+COLUMNS = ("utterance", "speaker", "emotion", "sentiment", "dialogue_id", "utterance_id")
+# The published tables have Windows' quotes and dashes as control characters.
+_PUNCTUATION = {code: bytes([code]).decode("cp1252", "ignore") for code in range(0x80, 0xA0)}
+
+
+def find(path: Path) -> Path | None:
+    return path if any(_unpacked(path, split, f"{split}_sent_emo.csv") for split in CLIPS) else None
+
+
+def read(folder: Path) -> Iterator[Row | str]:
+    homes = {split: _unpacked(folder, split, name) for split, name in CLIPS.items()}
+    has_media = any(homes.values())
+    for split, home in homes.items():
+        if not (table := _unpacked(folder, split, f"{split}_sent_emo.csv")):
+            yield f"left out: the {split} split, since {split}_sent_emo.csv is not in the folder"
+            continue
+        for row in read_table(table, COLUMNS):
+            if lacking := [column for column in COLUMNS if column not in row.cells]:
+                raise UserError(f"{table} has no column {lacking[0]}")
+            text, speaker, emotion, sentiment, dialogue, turn = (row.cells[c] for c in COLUMNS)
+            clip = f"dia{dialogue}_utt{turn}"
+            cells = {
+                "id": f"{split}_{clip}",  # the numbers start anew in each split
+                "media": str((home or folder / CLIPS[split]) / f"{clip}.mp4") if has_media else "",
+                "video": f"{split}_dia{dialogue}",
+                "speaker": speaker,
+                "text": text.translate(_PUNCTUATION),
+                "label": emotion,
+                "sentiment": sentiment,
+                "split": split,
+            }
+            yield Row(row.line, cells, table)
+
+
+def _unpacked(folder: Path, split: str, name: str) -> Path | None:
+    """Each split is an archive, which some programs unpack into a folder of its name."""
+    homes = (top / inner for top in (folder, folder / "MELD.Raw") for inner in ("", split))
+    return next((home / name for home in homes if (home / name).exists()), None)

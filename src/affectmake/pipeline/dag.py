@@ -1,0 +1,140 @@
+"""Which jobs a plan needs, and how its work is shared out among them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from affectmake.pipeline.jobs import (
+    ExtractJob,
+    Job,
+    MergeJob,
+    PublishJob,
+    SegmentedJob,
+    SegmentJob,
+    TrainJob,
+    cost_of,
+)
+from affectmake.pipeline.plan import Plan
+from affectmake.pipeline.publish import Publication, features_digest
+from affectmake.store.recipes import FACE_TRACK, Clip, Feature
+
+# Each worker holds its own copy of the networks.
+MOST_WORKERS = 4
+MOST_THREADS = 16
+# Less work than this, in seconds, does not repay the start-up of one more job.
+LEAST_COST = 15.0
+
+
+def make_jobs(plan: Plan, publication: Publication, cores: int) -> list[Job]:
+    """Only the jobs that are needed, the last of which waits for all. None if all is in place."""
+    store, output = plan.setup.store, plan.output
+    if plan.reading.unheard:
+        hearing: list[Job] = list(_segment_jobs(plan, cores))
+        return [*hearing, SegmentedJob(name="all", after=hearing)]
+    jobs: list[Job] = list(_extract_jobs(plan, cores))
+    if plan.unmerged:
+        corpus = features_digest(plan)
+        files = [
+            (
+                plan.features[name],
+                dict(zip(plan.ids, plan.keys[name], strict=True)),
+                {"contents": plan.contents[name], "corpus": corpus}
+                | ({"drop_faceless": "true"} if plan.drops_faceless(name) else {}),
+            )
+            for name in plan.unmerged
+        ]
+        jobs.append(
+            MergeJob(name="features", after=[*jobs], files=files, store=store, output=output)
+        )
+    before_training = [*jobs]
+    distinct = {trial.folder(store): trial for trial in plan.untrained}
+    for number, trial in enumerate(distinct.values(), start=1):
+        jobs.append(
+            TrainJob(
+                name=f"{trial.experiment}-{number}",
+                after=before_training,
+                threads=min(cores, MOST_THREADS),
+                cost=trial.schedule.epochs * len(trial.examples),
+                weights=plan.weights,
+                trial=trial,
+                store=store,
+                output=output,
+                device=plan.setup.settings.device,
+            )
+        )
+    if jobs or not publication.is_current():
+        jobs.append(PublishJob(name="results", after=[*jobs], publication=publication))
+    return jobs
+
+
+def _segment_jobs(plan: Plan, cores: int) -> Iterator[SegmentJob]:
+    workers = plan.setup.settings.workers or min(cores, MOST_WORKERS)
+    features = plan.reading.features
+    clips = sorted(plan.reading.unheard, key=lambda c: (str(c.sound and c.sound.path), c.start))
+    # Whisper takes as long over a word as over a window.
+    costs = [max(c.seconds, 15) * sum(f.extractor.cost for f in features.values()) for c in clips]
+    shards = _shards(costs, workers)
+    for number, shard in enumerate(shards, start=1):
+        yield SegmentJob(
+            name=f"speech-{number}",
+            threads=min(max(cores // len(shards), 1), MOST_THREADS),
+            cost=sum(costs[index] for index in shard),
+            weights=plan.weights,
+            features=features,
+            clips=[clips[index] for index in shard],
+            store=plan.setup.store,
+            device=plan.setup.settings.device,
+        )
+
+
+def _shards(costs: list[float], workers: int) -> list[list[int]]:
+    """Runs of neighbouring indices, of about equal cost."""
+    total = sum(costs)
+    count = max(min(workers, math.floor(total / LEAST_COST)), 1)
+    shards: dict[int, list[int]] = defaultdict(list)
+    spent = 0.0
+    for index, cost in enumerate(costs):
+        shards[int(count * (spent + cost / 2) / total)].append(index)
+        spent += cost
+    return list(shards.values())
+
+
+def _extract_jobs(plan: Plan, cores: int) -> Iterator[ExtractJob]:
+    workers = plan.setup.settings.workers or min(cores, MOST_WORKERS)
+    groups: dict[str, dict[str, Feature]] = defaultdict(dict)
+    for name, feature in plan.features.items():
+        if name in plan.missing or name == FACE_TRACK:
+            groups[_group(feature)][name] = feature
+    for group, features in groups.items():
+        wanted = _wanted(plan, features)
+        costs = [cost_of(clip, [features[name] for name in names]) for clip, names in wanted]
+        for number, shard in enumerate(_shards(costs, workers), start=1):
+            names = {name for index in shard for name in wanted[index][1]}
+            is_network = any(features[name].extractor.is_network for name in names)
+            yield ExtractJob(
+                name=f"{group}-{number}",
+                threads=min(max(cores // workers, 1), MOST_THREADS) if is_network else 1,
+                cost=sum(costs[index] for index in shard),
+                weights=plan.weights,
+                features=features,
+                clips=[wanted[index] for index in shard],
+                store=plan.setup.store,
+                device=plan.setup.settings.device,
+            )
+
+
+def _group(feature: Feature) -> str:
+    """Features share a job where they share the decoding and the hardware."""
+    extractor = feature.extractor
+    return "speech" if extractor.kind == "audio" and extractor.is_network else extractor.kind
+
+
+def _wanted(plan: Plan, features: Mapping[str, Feature]) -> list[tuple[Clip, tuple[str, ...]]]:
+    """Clips with the features they lack, by recording and time. Equal keys are computed once."""
+    names: dict[int, list[str]] = defaultdict(list)
+    for name in features:
+        for row in {plan.keys[name][row]: row for row in plan.missing.get(name, [])}.values():
+            names[row].append(name)
+    utterances = plan.corpus.utterances
+    rows = sorted(names, key=lambda row: (str(utterances[row].media), utterances[row].start))
+    return [(plan.clips[row], tuple(names[row])) for row in rows]

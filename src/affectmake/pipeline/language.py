@@ -1,0 +1,25 @@
+"""Finds text that the default, English models would make nothing of."""
+
+import unicodedata
+from collections.abc import Iterator
+
+from affectmake.errors import Problem
+from affectmake.pipeline.plan import Plan
+
+ENGLISH_MODELS = ("google-bert/bert-base-uncased", "facebook/wav2vec2-base-960h")
+
+
+def foreign_texts(plan: Plan) -> Iterator[tuple[str, Problem]]:
+    used = [*plan.features.values(), *(trial.encoder for trial in plan.trials if trial.encoder)]
+    keys = {
+        f"`{feature.name}.model`"
+        for feature in used
+        if "transcript" in feature.extractor.reads
+        and getattr(feature.settings, "model", None) in ENGLISH_MODELS
+    }
+    problem = Problem("language", f"not in Latin letters; set {' and '.join(sorted(keys))} for it")
+    for utterance in plan.corpus.utterances if keys else ():
+        if not utterance.text.isascii():
+            letters = [unicodedata.name(c, "") for c in utterance.text if c.isalpha()]
+            if 2 * sum("LATIN" in name for name in letters) < len(letters):
+                yield utterance.id, problem
