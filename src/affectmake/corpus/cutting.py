@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -14,6 +14,8 @@ from affectmake.schema import Section, Several
 MARGIN = 0.15
 # Over a longer pause, even a fragment stays apart from the rest of its sentence.
 BRIDGE = 1.0
+# How far off the time of a word can be.
+SNAP = 0.25
 
 _SENTENCE_END = re.compile(r"(?<!\.)[.?!\u3002\uff1f\uff01\u061f\u0964][\"'\u201d\u2019)]*$")
 _ABBREVIATION = re.compile(r"\s*(?:Mrs?|Ms|Dr|Prof|St|Jr|Sr|vs|[A-HJ-Z]|(?:\w\.)+\w)\.")
@@ -81,12 +83,21 @@ def _stretched(words: Sequence[Timed], speech: Sequence[Span], pause: float) -> 
     owned: list[list[Timed]] = [[] for _ in spans]
     for word in words:
         owned[bisect_right(borders, (word.start + word.end) / 2)].append(word)
+    breaths = [(before[1] + after[0]) / 2 for before, after in pairwise(speech)]
     units = []
     for (start, end), own in zip(spans, owned, strict=True):
-        joins = [min(max((a.end + b.start) / 2, start), end) for a, b in pairwise(own)]
-        edges = pairwise([start, *joins, end])
+        joins = [min(_join(a, b, breaths), end) for a, b in pairwise(own)]
+        edges = pairwise(accumulate([start, *joins, end], max))
         units += [Timed(*span, word.text) for span, word in zip(edges, own, strict=False)]
     return units
+
+
+def _join(before: Timed, after: Timed, breaths: list[float]) -> float:
+    """A sentence ends at a gap in the speech, if one is near."""
+    time = (before.end + after.start) / 2
+    next_ = bisect_right(breaths, time)
+    near = [gap for gap in breaths[max(next_ - 1, 0) : next_ + 1] if abs(gap - time) < SNAP]
+    return near[-1] if near and _closes(before) else time
 
 
 def _grouped(units: Sequence[Timed], rules: Segment) -> list[list[Timed]]:

@@ -87,9 +87,12 @@ class Transcript(AudioExtractor):
 
 
 def _placed(word: Timed, spans: list[Span]) -> Timed:
-    """A word at its time in the whole sound, within the span that holds its middle."""
+    """A word at its time in the whole sound, within the span that holds its end.
+
+    Its start is no guide: after a pause, attention moves on to the next word at once.
+    """
     ends = np.cumsum([end - start for start, end in spans])
-    index = int(np.searchsorted(ends[:-1], (word.start + word.end) / 2))
+    index = int(np.searchsorted(ends[:-1], word.end - 0.1))
     start, end = np.clip(np.add(word[:2], spans[index][1] - ends[index]), *spans[index])
     return Timed(start, end, word.text)
 
