@@ -16,7 +16,6 @@ dependencies:
       - pandas>=2.2
       - pillow>=11
       - platformdirs>=4
-      - praatio>=6
       - psutil>=6
       - py-feat>=2.1.5,<2.2
       - pydantic>=2.9

@@ -29,6 +29,39 @@ NOTE one more
 01:03.250 --> 01:04.000
 42
 """
+LONG_GRID = """File type = "ooTextFile"
+Object class = "TextGrid"
+
+xmin = 0
+xmax = 99
+tiers? <exists>
+size = 2
+item []:
+    item [1]:
+        class = "TextTier"
+        name = "bell"
+        xmin = 0
+        xmax = 99
+        points: size = 1
+        points [1]:
+            number = 0.9
+            mark = "a ""ding"" at 1 [s]!"
+    item [2]:
+        class = "IntervalTier"
+        name = "ann"
+        xmin = 0
+        xmax = 99
+        intervals: size = 2
+        intervals [1]:
+            xmin = 1
+            xmax = 2.5
+            text = "I loved
+it & you."
+        intervals [2]:
+            xmin = 63.25
+            xmax = 64
+            text = "42"
+"""
 CUES = [(1, 2.5, "I loved it & you."), (63.25, 64, "42")]
 
 
@@ -91,9 +124,11 @@ def spans(utterances):
         ("talk.en-GB.vtt", VTT),
         ("talk.TextGrid", textgrid({"ann": [(0, 1, ""), *CUES], "phones": [(1, 2, "ay")]})),
         ("talk.TextGrid", textgrid({"ann": CUES}).encode("utf-16")),
+        ("talk.TextGrid", textgrid({"ann": CUES}).rstrip()),
+        ("talk.TextGrid", LONG_GRID),
         ("talk.eaf", elan({"ann": CUES, "gesture": [(1, 2, "nod")]})),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_every_format_gives_the_same_utterances(read, name, content):
     utterances = read(name, content)
@@ -144,9 +179,10 @@ def test_tiers_over_the_same_speech_need_a_choice(read):
         ("talk.srt", "just a transcript", "no line with a cue's times"),
         ("talk.srt", "café".encode("cp1252"), "not UTF-8"),
         ("talk.TextGrid", "junk", "not a readable TextGrid"),
+        ("talk.TextGrid", textgrid({"ann": CUES})[:-6], "it ends early"),
         ("talk.eaf", elan({"ann": CUES})[:-40], "not a readable ELAN file"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_broken_file_is_named(read, name, content, message):
     with pytest.raises(UserError, match=message):

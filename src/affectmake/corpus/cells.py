@@ -78,3 +78,8 @@ def parse_channel(cell: str) -> int | None:
     if number is None or number < 0 or not number.is_integer():
         raise ValueError("is not left, right, or a channel's number counted from 0")
     return int(number)
+
+
+def plain_count(cell: str) -> str:
+    """A number that names a clip. A table that went through pandas can have `3.0` for 3."""
+    return cell.removesuffix(".0") if cell.removesuffix(".0").isdecimal() else cell

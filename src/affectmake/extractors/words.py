@@ -43,7 +43,9 @@ class Words(AudioExtractor):
             rows.times = aligned.spans * network.frame_seconds
             rows.values = aligned.confidences[:, None]
             if aligned.match < LEAST_MATCH:
-                text = f"the transcript does not match the sound (agreement {aligned.match:.2f})"
+                text = (
+                    f"the text does not match the sound, or that is unclear ({aligned.match:.2f})"
+                )
                 rows.problems.append(Problem("mismatch", text))
         else:
             rows.valid = np.zeros(size, bool)

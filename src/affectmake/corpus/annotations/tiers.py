@@ -2,6 +2,7 @@
 
 import math
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from xml.etree import ElementTree
@@ -17,31 +18,49 @@ _NOT_SPEECH = re.compile(
     r"|sentiment|label|noise|event)s?(?![a-z])",
     re.I,
 )
-_PAUSES = {"sil", "sp", "<sil>", "<p:>", "silent"}
+_PRAAT = re.compile(r'"((?:[^"]|"")*+)"|(?<![^\s=])(-?\d[\d.e+-]*)(?!\S)|![^\n]*|\[[^]\n]{0,20}\]')
+_PAUSES = {"", "sil", "sp", "<sil>", "<p:>", "silent"}
 # Tiers that overlap for more of their time than this describe the same speech.
 SAME_SPEECH = 0.7
 
 
 def read_textgrid(path: Path, rules: Segment) -> list[Cue]:
-    from praatio import textgrid
-
+    data = path.read_bytes()
     try:
-        grid = textgrid.openTextgrid(str(path), False, "silence", "rename")
-    except (OSError, MemoryError):
-        raise
-    except Exception as error:  # praatio passes on whatever its parser runs into
-        raise UserError(f"{path} is not a readable TextGrid ({error})") from error
-    tiers = {
-        tier.name: [
-            # `sounding` is how Praat's own silence detection marks speech.
-            Cue(start, end, "", "" if label == "sounding" else label)
-            for start, end, label in tier.entries
-            if label not in _PAUSES
-        ]
-        for tier in grid.tiers
-        if isinstance(tier, textgrid.IntervalTier)
-    }
+        # The format has two encodings, and Praat marks UTF-16 so.
+        text = data.decode("utf-16" if data[:2] in (BOM_UTF16_BE, BOM_UTF16_LE) else "utf-8-sig")
+        tiers = _interval_tiers(text)
+    except (ValueError, StopIteration) as error:
+        raise UserError(
+            f"{path} is not a readable TextGrid: {str(error) or 'it ends early'}"
+        ) from error
     return _speech(path, tiers, set(), rules)
+
+
+def _interval_tiers(text: str) -> dict[str, list[Cue]]:
+    """The long and the short form hold the same strings and numbers, and the rest is comment."""
+    values = (match[match.lastindex] for match in _PRAAT.finditer(text) if match.lastindex)
+
+    def take(count: int) -> list[str]:
+        return [next(values).replace('""', '"').strip() for _ in range(count)]
+
+    _, kind, _, _, size = take(5)
+    if kind != "TextGrid":
+        raise ValueError("it is not one that Praat saved as a text file")
+    tiers: dict[str, list[Cue]] = {}
+    for _ in range(int(size)):
+        kind, name, _, _, length = take(5)
+        items = [take(3 if kind == "IntervalTier" else 2) for _ in range(int(length))]
+        if kind == "IntervalTier":
+            tiers.setdefault(name, []).extend(
+                # `sounding` is how Praat's own silence detection marks speech.
+                Cue(float(start), float(end), "", "" if label == "sounding" else label)
+                for start, end, label in items
+                if label not in _PAUSES
+            )
+    if next(values, None) is not None:
+        raise ValueError("it holds more than its sizes say")
+    return tiers
 
 
 def read_elan(path: Path, rules: Segment) -> list[Cue]:
@@ -98,7 +117,7 @@ def _speech(
     if rules.tiers and not set(rules.tiers) & tiers.keys():
         raise UserError(f"{listed}, and none that `segment.tiers` names")
     for name in names:
-        if not all(cue.start <= cue.end for cue in tiers[name]):
+        if not all(-math.inf < cue.start <= cue.end < math.inf for cue in tiers[name]):
             raise UserError(f"{path}: an annotation of the tier {name} lacks a time, or ends early")
     if not rules.tiers and _coincide([tiers[name] for name in names]):
         raise UserError(f"{listed}. Name those with the transcript in `segment.tiers`.")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from affectmake.corpus.cells import plain_count
 from affectmake.errors import UserError
 from affectmake.tables import Row, read_table
 
@@ -33,6 +34,11 @@ def read(folder: Path) -> Iterator[Row | str]:
             if lacking := [column for column in COLUMNS if column not in row.cells]:
                 raise UserError(f"{table} has no column {lacking[0]}")
             text, speaker, emotion, sentiment, dialogue, turn = (row.cells[c] for c in COLUMNS)
+            dialogue, turn = plain_count(dialogue), plain_count(turn)
+            if not (dialogue.isdecimal() and turn.isdecimal()):
+                raise UserError(
+                    f"{table}, line {row.line}: Dialogue_ID and Utterance_ID must be numbers"
+                )
             clip = f"dia{dialogue}_utt{turn}"
             cells = {
                 "id": f"{split}_{clip}",  # the numbers start anew in each split

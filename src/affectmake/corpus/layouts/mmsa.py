@@ -3,6 +3,7 @@
 from functools import cache
 from pathlib import Path
 
+from affectmake.corpus.cells import plain_count
 from affectmake.corpus.utterance import COLUMNS
 from affectmake.errors import UserError
 from affectmake.files import visible
@@ -25,7 +26,7 @@ def read(table: Path) -> list[Row]:
     rows = []
     for row in read_table(table, ("video_id", "clip_id", "mode", *COLUMNS)):
         cells = dict(row.cells)
-        video, clip = cells.pop("video_id", ""), cells.pop("clip_id", "")
+        video, clip = cells.pop("video_id", ""), plain_count(cells.pop("clip_id", ""))
         if not (video and clip):
             raise UserError(f"{table}, line {row.line}: video_id and clip_id are both needed")
         if has_media and clip not in (clips := clips_in(video)):

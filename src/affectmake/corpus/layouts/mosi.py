@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from affectmake.corpus.cells import as_number
+from affectmake.corpus.cells import as_number, plain_count
 from affectmake.corpus.cmu import present, read_folds
 from affectmake.errors import UserError, count
 from affectmake.files import visible
@@ -40,12 +40,12 @@ def read(table: Path) -> Iterator[Row | str]:
         fields = [
             field.strip(' "') for field in re.split("[;\t]" if ";" in line else "[,\t]", line)
         ]
-        if not any(fields) or (number == 1 and as_number(fields[0]) is None):
+        if not any(fields) or (number == 1 and all(as_number(f) is None for f in fields)):
             continue  # a blank row, or a header that the user added
-        if len(fields) != 5:
+        if len(fields) < 5 or any(fields[5:]):
             raise UserError(f"{table}, line {number}: it needs start, end, video, clip and score")
-        start, end, video, clip, score = fields
-        id_ = f"{video}_{clip}"
+        start, end, video, clip, score = fields[:5]
+        id_ = f"{video}_{plain_count(clip)}"
         cells = {"id": id_, "video": video, "text": texts.get(id_, ""), "label": score}
         cells["split"] = folds.get(video, "")
         if video in sources:
