@@ -1,6 +1,7 @@
 """The command line. Each command imports only what it needs."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -106,6 +107,7 @@ def _check(args: argparse.Namespace) -> None:
     from affectmake.pipeline.check import check
 
     _require(args.corpus)
+    gc.disable()  # a table has no cycles, and looking for them takes a quarter of the time
     has_out, args.out = bool(args.out), args.out or Path()  # the schema wants one
     check(_setup(args), has_out)
 

@@ -24,7 +24,8 @@ from affectmake.tables import Row
 
 Mistakes = list[tuple[Place, str]]
 
-_KNOWN = (*COLUMNS, AUDIO_FILE)
+_KNOWN = dict.fromkeys((*COLUMNS, AUDIO_FILE), "")
+_DIGITS = re.compile(r"([0-9]{1,100})")
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "start": cells.parse_time,
     "end": cells.parse_time,
@@ -50,7 +51,8 @@ def parse_rows(source: Path, rows: list[Row]) -> list[Utterance]:
 
 def in_order(source: Path, utterances: list[Utterance]) -> list[Utterance]:
     refuse(source, duplicates(utterances))
-    return sorted(utterances, key=lambda u: (_natural(u.video), u.start, _natural(u.id)))
+    videos = {name: n for n, name in enumerate(sorted({u.video for u in utterances}, key=_natural))}
+    return sorted(utterances, key=lambda u: (videos[u.video], u.start, _natural(u.id)))
 
 
 def refuse(source: Path, errors: Mistakes) -> None:
@@ -61,8 +63,11 @@ def refuse(source: Path, errors: Mistakes) -> None:
 
 def is_numeric(utterances: list[Utterance], column: str) -> bool:
     """Whether a column is meant to hold numbers: at least half of its filled cells do."""
-    filled = [u.labels[column] for u in utterances if not cells.is_no_number(u.labels[column])]
-    return 0 < len(filled) <= 2 * sum(cells.as_number(cell) is not None for cell in filled)
+    filled = Counter(
+        u.labels[column] for u in utterances if not cells.is_no_number(u.labels[column])
+    )
+    numbers = sum(times for cell, times in filled.items() if cells.as_number(cell) is not None)
+    return 0 < filled.total() <= 2 * numbers
 
 
 def words_among_numbers(utterances: list[Utterance], column: str) -> Mistakes:
@@ -76,7 +81,7 @@ def words_among_numbers(utterances: list[Utterance], column: str) -> Mistakes:
 
 
 def _parse(row: Row, folder: Path, errors: Mistakes) -> Utterance:
-    given = dict.fromkeys(_KNOWN, "") | row.cells
+    given = _KNOWN | row.cells
     place = Place(str(row.file.relative_to(folder)) if row.file else "", row.line)
     mistakes = []
     if is_uncut := given["start"].lower() == UNCUT:
@@ -94,7 +99,7 @@ def _parse(row: Row, folder: Path, errors: Mistakes) -> Utterance:
     start, end = parsed.pop("start", None) or 0.0, parsed.get("end")
     if end is not None and end < start:
         mistakes.append(f"it ends at {end:g} s, before its start at {start:g} s")
-    if any("\0" in cell for cell in given.values()):
+    if "\0" in "".join(given.values()):
         mistakes.append("it holds a NUL character")
     if given[AUDIO_FILE] and not given["media"]:
         given |= {"media": given[AUDIO_FILE], AUDIO_FILE: ""}
@@ -151,6 +156,6 @@ def duplicates(utterances: list[Utterance]) -> Mistakes:
 
 def _natural(name: str) -> tuple[list[Any], str]:
     """A sort key that compares digits as numbers."""
-    parts: list[Any] = re.split(r"([0-9]{1,100})", name)
+    parts: list[Any] = _DIGITS.split(name)
     parts[1::2] = map(int, parts[1::2])
     return parts, name
