@@ -37,6 +37,11 @@ def test_variants_and_experiments():
     assert setup.extractors["roberta"][1].model == "FacebookAI/roberta-base"
 
 
+def test_settings_for_another_language():
+    layer = yaml.safe_load(example("recordings.md", "yaml"))
+    assert load_setup([{"corpus": "c", "out": "o"}, layer]).settings.transcript.language == "german"
+
+
 def test_a_plug_in_installed_as_a_package(tmp_path):
     entry = tomllib.loads(example("extending.md", "toml"))["project"]["entry-points"]
     ((group, modules),) = entry.items()

@@ -114,6 +114,12 @@ def test_speech_across_blocks_and_faint_speech(run, tmp_path):
     assert texts(run()) == SENTENCES
 
 
+def test_a_long_recording_is_shared_among_jobs(run, tmp_path):
+    write_media(tmp_path / "corpus/a.wav", sound=np.tile(np.r_[speech(), np.zeros(70 * RATE)], 5))
+    assert texts(run(workers=2)) == [SENTENCES[0]] * 5
+    assert len(list(tmp_path.glob("out/store/features/transcript-*/*.h5"))) == 2
+
+
 def test_cutting_settings_and_new_recordings_hear_nothing_twice(run, tmp_path, monkeypatch):
     heard, original = [], Whisper.read
     monkeypatch.setattr(Whisper, "read", lambda *args: heard.append(1) or original(*args))

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 import transformers
 
+from affectmake.networks.linear import speed_up_linears
 from affectmake.networks.runtime import lacks, read_state
 from affectmake.weights import Weights
 
@@ -29,6 +30,7 @@ def load_pretrained(classes: Any, weights: Weights) -> Any:
     missing = sorted(k for k in report["missing_keys"] if not any(part in k for part in _UNUSED))
     if missing:
         raise ValueError(lacks(missing))
+    speed_up_linears(model)
     return model.eval()
 
 

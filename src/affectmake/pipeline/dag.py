@@ -16,6 +16,7 @@ from affectmake.pipeline.jobs import (
 )
 from affectmake.pipeline.plan import Plan
 from affectmake.pipeline.publish import Publication, features_digest
+from affectmake.segmentation.archive import TRANSCRIPT, WINDOW_SECONDS
 from affectmake.store.recipes import FACE_TRACK, Clip, Feature
 
 # Each worker holds its own copy of the networks.
@@ -70,9 +71,17 @@ def make_jobs(plan: Plan, publication: Publication, cores: int) -> list[Job]:
 def _segment_jobs(plan: Plan, cores: int) -> Iterator[SegmentJob]:
     workers = plan.setup.settings.workers or min(cores, MOST_WORKERS)
     features = plan.reading.features
-    clips = sorted(plan.reading.unheard, key=lambda c: (str(c.sound and c.sound.path), c.start))
-    # Whisper takes as long over a word as over a window.
-    costs = [max(c.seconds, 15) * sum(f.extractor.cost for f in features.values()) for c in clips]
+    rate = sum(feature.extractor.cost for feature in features.values())
+    # Whisper takes about as long over one word as over 15 s.
+    lengths = [(max(clip.seconds, 15), clip) for clip in plan.reading.unheard]
+    lengths.sort(key=lambda pair: (str(pair[1].sound and pair[1].sound.path), pair[1].start))
+    # A long recording is shared among jobs. Each finds all its speech, which costs little.
+    longest = max(sum(seconds for seconds, _ in lengths) / (4 * workers), WINDOW_SECONDS)
+    clips, costs = [], []
+    for seconds, clip in lengths:
+        shares = math.ceil(seconds / longest) if TRANSCRIPT in features else 1
+        clips += [(clip, index, shares) for index in range(shares)]
+        costs += [rate * seconds / shares] * shares
     shards = _shards(costs, workers)
     for number, shard in enumerate(shards, start=1):
         yield SegmentJob(

@@ -10,7 +10,7 @@ from affectmake.errors import UserError
 from affectmake.models.trial import Trial, read_result, train
 from affectmake.pipeline.output import Output
 from affectmake.pipeline.publish import Publication, publish
-from affectmake.segmentation.archive import Archive
+from affectmake.segmentation.archive import VOICE, Archive
 from affectmake.store.packs import Shelf
 from affectmake.store.recipes import MAX_SECONDS, Clip, Feature, code_of
 from affectmake.weights import Weights
@@ -35,7 +35,8 @@ class Job:
 class SegmentJob(Job):
     rule = "segment"
     features: dict[str, Feature]
-    clips: list[Clip]
+    # Each with the share of its windows to transcribe: which one, and of how many.
+    clips: list[tuple[Clip, int, int]]
     store: Path
     device: str
 
@@ -44,7 +45,14 @@ class SegmentJob(Job):
         done = 0.0
         for name, feature in self.features.items():
             with Archive(self.store, self.features) as archive:
-                parts = [part for clip in self.clips for part in archive.parts(name, clip) or []]
+                parts = []
+                for clip, index, shares in self.clips:
+                    own = archive.parts(name, clip) or []
+                    parts += (
+                        own
+                        if name == VOICE
+                        else own[index * len(own) // shares : (index + 1) * len(own) // shares]
+                    )
             distinct = {feature.key(part): part for part in parts}.values()
             share = feature.extractor.cost / sum(f.extractor.cost for f in self.features.values())
             ExtractJob(
