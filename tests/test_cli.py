@@ -105,6 +105,7 @@ def test_stopping_the_command_stops_its_jobs_and_it_can_be_run_again(corpus, tmp
     plugin.write_text(TOYS.read_text().replace('self.columns = ["level"]', stall))
     command = [sys.executable, "-m", "affectmake", "run", corpus, "-o", out, "--features", "level"]
     command += ["--until", "features", "--set", f"plugins=[{plugin}]"]
+    command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *command]  # as in a script's background
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not started.exists():
             time.sleep(0.1)

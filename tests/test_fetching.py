@@ -130,9 +130,9 @@ def test_the_weights_command(server, monkeypatch, tmp_path, capsys):
     command = ["weights", "--features", "is10,soundnet,vggish"]
     main([*command, "-n"])
     listed = [line.split()[0] for line in capsys.readouterr().out.splitlines()[1:]]
-    assert listed == ["soundnet", "vggish", "words", "bert"] and not server.requests
+    assert listed == ["soundnet", "vggish", "words", "bert", "transcript"] and not server.requests
     with pytest.raises(SystemExit):
-        main([*command, "--until", "features"])
+        main([*command, "--until", "features", "--set", "segment.transcribe=false"])
     said = capsys.readouterr()
     assert str(tmp_path / "weights" / "sound8.npy") in said.out and "vggish: cannot" in said.err
     assert (tmp_path / "weights" / "sound8.npy").read_bytes() == CONTENT

@@ -148,7 +148,13 @@ def test_speech(corpus, tmp_path, name):
 
 @torch.no_grad()
 def test_vgg16_and_resnet50(tmp_path):
-    pictures = [face(), face()[:, ::-1], np.zeros_like(face()), face() // 2, face()[..., ::-1]]
+    pictures = [
+        face(),
+        face()[:, ::-1],
+        np.zeros_like(face()),
+        face() - face() // 9,
+        np.roll(face(), 9, axis=0),
+    ]
     write_media(tmp_path / "a.mkv", pictures)
     corpus = write_rows(tmp_path / "utterances.csv", [{"media": "a.mkv"}])
     run_here(corpus, tmp_path / "out", features="vgg16,resnet50", video={"fps": 10})
@@ -213,14 +219,16 @@ def test_every_word_gets_a_row(tmp_path):
     write_media(tmp_path / "a.wav", sound=speech())
     texts = {"odd": "[LAUGHTER] Í loved 1 minute 😀 — 好", "long": "word " * 100, "none": ""}
     rows = [{"id": id_, "media": "a.wav", "text": text} for id_, text in texts.items()]
-    run_here(write_rows(tmp_path / "utterances.csv", rows), tmp_path / "out", features="words")
+    corpus = write_rows(tmp_path / "utterances.csv", rows)
+    run_here(corpus, tmp_path / "out", features="words", segment={"transcribe": False})
     words = read_feature(tmp_path / "out", "words")
     assert words["odd"]["tokens"].tolist() == texts["odd"].split() and words["odd"]["valid"].all()
     assert np.all(np.diff(words["odd"]["times"].ravel()) >= 0)
     assert len(words["long"]["valid"]) == 100 and not words["long"]["valid"].any()
     assert read_problems(tmp_path / "out") == {
         "long": ["the transcript is too long for the sound"],
-        "none": ["no transcript"],
+        "none": ["overlaps long; both are kept", "no transcript"],
+        "odd": ["overlaps long; both are kept"],
     }
 
 

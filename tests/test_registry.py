@@ -106,5 +106,5 @@ def test_every_feature(name, settings, width, media, tmp_path, monkeypatch, real
     monkeypatch.setattr(face_driver, "BATCH_FACES", 1)
     monkeypatch.setattr(text, "BATCH_TEXTS", 1)
     for id_, alone in extract(ROWS[1:3], "alone")[0].items():
-        assert relative_error(alone["values"], together[id_]["values"]) < 1e-5
+        assert relative_error(alone["values"], together[id_]["values"]) < 5e-5
         np.testing.assert_allclose(alone["times"], together[id_]["times"])

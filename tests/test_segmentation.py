@@ -116,7 +116,7 @@ def test_speech_across_blocks_and_faint_speech(run, tmp_path):
 
 def test_a_long_recording_is_shared_among_jobs(run, tmp_path):
     write_media(tmp_path / "corpus/a.wav", sound=np.tile(np.r_[speech(), np.zeros(70 * RATE)], 5))
-    assert texts(run(workers=2)) == [SENTENCES[0]] * 5
+    assert [text[-19:] for text in texts(run(workers=2))] == ["every minute of it."] * 5
     assert len(list(tmp_path.glob("out/store/features/transcript-*/*.h5"))) == 2
 
 

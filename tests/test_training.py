@@ -109,7 +109,7 @@ def test_classification_with_blank_and_lost_rows(train, rows, tmp_path):
     predictions = {row["id"]: row for row in read_rows(tmp_path / "out" / "predictions.csv")}
     assert "u78" not in predictions and predictions["u79"]["label"] == ""
     assert {row["prediction"] for row in predictions.values()} == {"happy", "none", "sad"}
-    assert "read its start only" in read_problems(tmp_path / "out")["u77"][0]
+    assert "read its start only" in read_problems(tmp_path / "out")["u77"][-1]
 
 
 def test_test_rows_change_no_weight_and_bert_is_fine_tuned(train, rows, tmp_path, tiny_bert):

@@ -46,8 +46,10 @@ def launch(setup: Setup, arguments: Sequence[str], profile: str | None = None) -
 
 
 def _call(command: list[str]) -> tuple[int, str]:
+    # A script's `&` makes us ignore SIGINT. The jobs would inherit that, and could not be stopped.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     with tempfile.TemporaryFile() as log, subprocess.Popen(command, stderr=log) as process:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             process.wait()
         except KeyboardInterrupt:
