@@ -158,6 +158,6 @@ def test_a_hub_model_fetched_ahead_runs_offline(tmp_path):
     corpus = write_rows(tmp_path / "utterances.csv", [{"text": "good"}])
     settings = ["--features", "bert", "--set", "bert.model=google/bert_uncased_L-2_H-128_A-2"]
     own = os.environ | {"AFFECTMAKE_WEIGHTS": str(tmp_path / "weights")}
-    cli("weights", *settings, env=own)
+    cli("weights", *settings, "--set", "segment.transcribe=false", env=own)
     said = cli("run", corpus, "-o", tmp_path / "out", *settings, env=own | {"HF_HUB_OFFLINE": "1"})
     assert "Fetching" not in said and read_run(tmp_path / "out")["computed"] == {"bert": 1}

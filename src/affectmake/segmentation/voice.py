@@ -13,6 +13,7 @@ SHORTEST_GAP, SHORTEST_SPEECH = 0.1, 0.15
 
 class Voice(AudioExtractor):
     name = "voice"
+    version = 1  # `Transcript` calls `find`, so raise its version too
     libraries = ("silero-vad",)  # its wheel holds the weights
     cost = 0.005
 
