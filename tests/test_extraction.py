@@ -162,3 +162,15 @@ def test_a_recording_that_changes_under_a_job_is_not_cached(extract, tmp_path, m
     with pytest.raises(UserError, match=r"a\.wav changed during the run"):
         extract([{"media": "a.wav"}], "level")
     assert not list((tmp_path / "out").rglob("*.h5"))
+
+
+def test_sound_files_are_read_once_and_whatever_the_picture(extract, tmp_path, monkeypatch):
+    write_media(tmp_path / "camera.mkv", [face()] * 2, times=[0, 700])
+    for seed, name in enumerate(("ann.wav", "bo.wav")):
+        write_media(tmp_path / name, sound=noise(6, seed))
+    opened, original = [], audio.open_media
+    monkeypatch.setattr(audio, "open_media", lambda path: opened.append(path) or original(path))
+    turns = [{"start": n, "audio_file": name} for n, name in enumerate(["ann.wav", "bo.wav"] * 2)]
+    found, _ = extract([turn | {"media": "camera.mkv"} for turn in turns], "level")
+    assert [len(own["values"]) for own in found["level"].values()] == [60, 50, 40, 30]
+    assert len(opened) == 2

@@ -37,7 +37,7 @@ class AudioDriver:
         self._batch: list[_Heard] = []
 
     def run(self, tasks: Iterable[Task]) -> Iterator[Result]:
-        yield from work.per_recording(tasks, self._extractors, lambda clip: clip.sound, self._read)
+        yield from work.per_recording(tasks, self._extractors, "audio", self._read)
         yield from self._extract()
 
     def _read(self, recording: Recording, tasks: Sequence[Task]) -> Iterator[Result]:

@@ -118,9 +118,7 @@ class FaceDriver:
         self._queues = {name: _Queue(name, extractor) for name, extractor in extractors.items()}
 
     def run(self, tasks: Iterable[Task]) -> Iterator[Result]:
-        yield from work.per_recording(
-            tasks, self._extractors, lambda clip: clip.recording, self._read
-        )
+        yield from work.per_recording(tasks, self._extractors, "face", self._read)
         for queue in self._queues.values():
             yield from queue.drain(at_least=1)
 

@@ -56,7 +56,7 @@ def masked_rows(clip: Clip, extractor: Extractor, problem: Problem) -> Rows:
 
 def span_problems(clip: Clip, stage: str, seconds_found: float) -> list[Problem]:
     problems = []
-    file = clip.sound if stage == "audio" else clip.recording
+    file = clip.file_for(stage)
     expected = clip.end if clip.end is not None else file and file.seconds
     if expected and clip.start + seconds_found < expected - SLACK_SECONDS:
         text = f"the {stage} ends at {clip.start + seconds_found:.2f} s, before {expected:.2f} s"
@@ -69,11 +69,11 @@ def span_problems(clip: Clip, stage: str, seconds_found: float) -> list[Problem]
 def per_recording(
     tasks: Iterable[Task],
     extractors: Extractors,
-    file_of: Callable[[Clip], Recording | None],
+    kind: str,
     read: Callable[[Recording, Sequence[Task]], Iterator[Result]],
 ) -> Iterator[Result]:
     """Call `read` on each recording's tasks, and mask those that it cannot serve."""
-    for recording, group in groupby(tasks, lambda task: file_of(task.clip)):
+    for recording, group in groupby(tasks, lambda task: task.clip.file_for(kind)):
         readable = []
         for task in group:
             if recording is None:

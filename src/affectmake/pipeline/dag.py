@@ -29,10 +29,11 @@ LEAST_COST = 15.0
 def make_jobs(plan: Plan, publication: Publication, cores: int) -> list[Job]:
     """Only the jobs that are needed, the last of which waits for all. None if all is in place."""
     store, output = plan.setup.store, plan.output
+    workers = plan.setup.settings.workers or min(cores, MOST_WORKERS)
     if plan.reading.unheard:
-        hearing: list[Job] = list(_segment_jobs(plan, cores))
+        hearing: list[Job] = list(_segment_jobs(plan, cores, workers))
         return [*hearing, SegmentedJob(name="all", after=hearing)]
-    jobs: list[Job] = list(_extract_jobs(plan, cores))
+    jobs: list[Job] = list(_extract_jobs(plan, cores, workers))
     if plan.unmerged:
         corpus = features_digest(plan)
         files = [
@@ -54,7 +55,7 @@ def make_jobs(plan: Plan, publication: Publication, cores: int) -> list[Job]:
             TrainJob(
                 name=f"{trial.experiment}-{number}",
                 after=before_training,
-                threads=min(cores, MOST_THREADS),
+                threads=_threads(cores, 1),
                 cost=trial.schedule.epochs * len(trial.examples),
                 weights=plan.weights,
                 trial=trial,
@@ -68,13 +69,12 @@ def make_jobs(plan: Plan, publication: Publication, cores: int) -> list[Job]:
     return jobs
 
 
-def _segment_jobs(plan: Plan, cores: int) -> Iterator[SegmentJob]:
-    workers = plan.setup.settings.workers or min(cores, MOST_WORKERS)
+def _segment_jobs(plan: Plan, cores: int, workers: int) -> Iterator[SegmentJob]:
     features = plan.reading.features
     rate = sum(feature.extractor.cost for feature in features.values())
     # Whisper takes about as long over one word as over 15 s.
-    lengths = [(max(clip.seconds, 15), clip) for clip in plan.reading.unheard]
-    lengths.sort(key=lambda pair: (str(pair[1].sound and pair[1].sound.path), pair[1].start))
+    unheard = sorted(plan.reading.unheard, key=lambda clip: _reading_order(clip, "audio"))
+    lengths = [(max(clip.seconds, 15), clip) for clip in unheard]
     # A long recording is shared among jobs. Each finds all its speech, which costs little.
     longest = max(sum(seconds for seconds, _ in lengths) / (4 * workers), WINDOW_SECONDS)
     clips, costs = [], []
@@ -86,7 +86,7 @@ def _segment_jobs(plan: Plan, cores: int) -> Iterator[SegmentJob]:
     for number, shard in enumerate(shards, start=1):
         yield SegmentJob(
             name=f"speech-{number}",
-            threads=min(max(cores // len(shards), 1), MOST_THREADS),
+            threads=_threads(cores, len(shards)),
             cost=sum(costs[index] for index in shard),
             weights=plan.weights,
             features=features,
@@ -94,6 +94,15 @@ def _segment_jobs(plan: Plan, cores: int) -> Iterator[SegmentJob]:
             store=plan.setup.store,
             device=plan.setup.settings.device,
         )
+
+
+def _threads(cores: int, jobs: int) -> int:
+    return min(max(cores // jobs, 1), MOST_THREADS)
+
+
+def _reading_order(clip: Clip, kind: str) -> tuple[str, float]:
+    file = clip.file_for(kind)
+    return str(file and file.path), clip.start
 
 
 def _shards(costs: list[float], workers: int) -> list[list[int]]:
@@ -108,8 +117,7 @@ def _shards(costs: list[float], workers: int) -> list[list[int]]:
     return list(shards.values())
 
 
-def _extract_jobs(plan: Plan, cores: int) -> Iterator[ExtractJob]:
-    workers = plan.setup.settings.workers or min(cores, MOST_WORKERS)
+def _extract_jobs(plan: Plan, cores: int, workers: int) -> Iterator[ExtractJob]:
     groups: dict[str, dict[str, Feature]] = defaultdict(dict)
     for name, feature in plan.features.items():
         if name in plan.missing or name == FACE_TRACK:
@@ -122,7 +130,7 @@ def _extract_jobs(plan: Plan, cores: int) -> Iterator[ExtractJob]:
             is_network = any(features[name].extractor.is_network for name in names)
             yield ExtractJob(
                 name=f"{group}-{number}",
-                threads=min(max(cores // workers, 1), MOST_THREADS) if is_network else 1,
+                threads=_threads(cores, workers) if is_network else 1,
                 cost=sum(costs[index] for index in shard),
                 weights=plan.weights,
                 features=features,
@@ -144,6 +152,6 @@ def _wanted(plan: Plan, features: Mapping[str, Feature]) -> list[tuple[Clip, tup
     for name in features:
         for row in {plan.keys[name][row]: row for row in plan.missing.get(name, [])}.values():
             names[row].append(name)
-    utterances = plan.corpus.utterances
-    rows = sorted(names, key=lambda row: (str(utterances[row].media), utterances[row].start))
+    kind = next(iter(features.values())).extractor.kind
+    rows = sorted(names, key=lambda row: _reading_order(plan.clips[row], kind))
     return [(plan.clips[row], tuple(names[row])) for row in rows]

@@ -231,7 +231,7 @@ def _lack(extractor: type[Extractor], clips: list[Clip]) -> str | None:
         return "text"
     if extractor.kind == "text":
         return None
-    files = (clip.sound if extractor.kind == "audio" else clip.recording for clip in clips)
+    files = (clip.file_for(extractor.kind) for clip in clips)
     if not (recordings := [file for file in files if file]):
         return "media"
     if extractor.kind == "table":

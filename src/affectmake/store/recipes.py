@@ -50,6 +50,10 @@ class Clip:
     def sound(self) -> Recording | None:
         return self.audio_file or self.recording
 
+    def file_for(self, kind: str) -> Recording | None:
+        """The one that extractors of a kind go through."""
+        return self.sound if kind == "audio" else self.recording
+
     @property
     def has_sound(self) -> bool:
         return bool(self.sound and self.sound.has_sound)
@@ -67,9 +71,11 @@ class Clip:
 
     @property
     def seconds(self) -> float:
-        """Its length, as far as is known without decoding."""
-        lengths = [file.seconds for file in (self.recording, self.audio_file) if file]
-        ends = [e for e in (self.end, max(filter(None, lengths), default=None)) if e is not None]
+        """Its length, as far as is known without decoding.
+
+        It goes by the sound, which both audio and face keys hold.
+        """
+        ends = [e for e in (self.end, self.sound.seconds if self.sound else None) if e is not None]
         return max(min(ends) - self.start, 0) if ends else TYPICAL_SECONDS
 
 
