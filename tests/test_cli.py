@@ -69,7 +69,7 @@ def test_check_loads_no_model(corpus, tmp_path):
         (["--set", "video.fsp=3"], "did you mean 'fps'?"),
         (["--config", "absent.yaml"], "absent.yaml"),
         (["--set", "train.targets=[lable]"], "did you mean 'label'?"),
-        (["--features", "bert"], "the corpus has no text"),
+        (["--features", "bert", "--set", "segment.transcribe=false"], "the corpus has no text"),
         (["--", "--no-such-flag"], "--no-such-flag"),
     ],
 )
