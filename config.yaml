@@ -12,7 +12,9 @@ skip_unavailable: false # go on without the features whose weights cannot be had
 drop_faceless: false # leave frames with no face out of the feature files, instead of masking them
 
 plugins: [] # Python files with extractors or models of your own
-variants: {} # NAME: {extractor: bert, model: ...} is one more feature to list in `features`
+variants: # NAME: {extractor: bert, model: ...} is one more feature to list in `features`
+  best_text: {extractor: bert, model: FacebookAI/roberta-base} # what `best` reads
+  best_speech: {extractor: speech, model: openai/whisper-small, pad: false}
 experiments: {} # NAME: {model: hfu-bert, features: [...], epochs: ...} is trained as well
 
 segment: # how recordings with no subtitles or annotations are cut into utterances
@@ -47,6 +49,7 @@ speech:
   model: facebook/wav2vec2-base-960h
   layer: null # null means the middle one; 0 is the first layer's input, and -1 the last's output
   pool: 5 # encoder frames averaged into a row
+  pad: true # false gives Whisper the sound alone, not padded to 30 s, which is several times faster
 openface:
   backend: pyfeat # or mesh; or csv, to read the tables of an OpenFace 2 that you have run
   folder: null # of those tables; null means beside the recordings
@@ -63,12 +66,19 @@ words:
   model: facebook/wav2vec2-base-960h
 
 train:
-  models: [hfu-bert]
+  models: [hfu-bert] # or dff-atmf, best
+  baselines: [majority, probe] # trained beside any model, with one more probe for each feature
   targets: [label] # columns of the corpus, each with a model of its own
   seeds: [0]
   task: auto # numbers are regressed and words classified; or regression, classification
-  epochs: 6
-  batch_size: 16
+  epochs: null # null means the model's own, here and in the next two
+  batch_size: null
+  patience: null # epochs with no better validation loss, after which training stops
+  mixed_precision: true # on CUDA, and on CPUs with bfloat16; predictions are made in float32
+  cross_validate: null # a column, such as speaker or session, whose values stay in one fold
+  folds: 5
+  redraw_valid: false # join train and valid, and validate on a tenth of their videos
+  test_videos: [] # test on these in place of the corpus's test split; implies redraw_valid
 
 hfu-bert:
   hidden: 256 # width of the fusion blocks
@@ -77,3 +87,32 @@ hfu-bert:
   dropout: 0.3
   encoder_lr: 2.0e-5
   fusion_lr: 2.0e-4
+  max_pieces: null # null means 512, or all that the encoder takes
+  mlm_epochs: 0 # of masked-language modelling on the training transcripts, first
+  pretrained: true # false starts the text encoder from random weights
+  vectors: null # a text feature, such as word2vec, whose rows take the encoder's place
+  central: null # text, audio or face; null means the first of these that it has
+  fusion: full # or no-product, no-attention, one-attention, no-join
+
+dff-atmf:
+  frames: librosa # the feature that the audio LSTM reads
+  waveform: true # whether it reads the samples too
+  spectrogram: logmel # the feature of the CNN branch; null leaves that out
+  network: serial # Bi-LSTM, attention and CNN; or just lstm or bilstm
+  context: true # false takes each utterance for a video of its own
+  classes: null # 2, 5 or 7 trains the fusion on sentiment as so many classes
+  hidden: 200
+  dense: 100
+  dropout: 0.3
+  lr: 1.0e-3
+  encoder_batch_size: 16 # utterances; `train.batch_size` counts the fusion's videos
+
+best:
+  context: 2 # preceding utterances that the text encoder reads
+  frozen: 0.5 # the share of its layers that stay as they are
+  add_speech: true # adds best_speech to a run with audio features and no `speech`
+  hidden: 256
+  dropout: 0.2
+  modality_dropout: 0.2
+  encoder_lr: 5.0e-5
+  fusion_lr: 1.0e-3

@@ -7,7 +7,9 @@ dependencies:
       - ai-edge-litert>=2
       - av>=18
       - facenet-pytorch==2.5.3
+      - gensim>=4.4
       - h5py>=3.12
+      - hanta>=1.2.1
       - huggingface-hub>=1
       - librosa>=0.11
       - numpy>=2
@@ -22,12 +24,13 @@ dependencies:
       - pyyaml>=6
       - requests>=2.32
       - safetensors>=0.5
+      - scikit-learn>=1.6
       - scipy>=1.13
       - silero-vad>=6.2,<7
       - snakemake>=9.27,<10
       - soxr>=0.5
       - timm>=1.0.20
-      - torch>=2.9
+      - torch>=2.11
       - torchvggish==0.2
-      - torchvision>=0.24
+      - torchvision>=0.26
       - transformers>=5.27,<6

@@ -2,6 +2,8 @@ import json
 
 import numpy as np
 import pytest
+from affectmake.training.aligned import pool
+from affectmake.training.metrics import class_scores, regression_scores
 from safetensors.numpy import load_file
 from sklearn import metrics as reference
 from support import RATE, TOYS, read_problems, read_rows, run_here, write_media, write_rows
@@ -12,8 +14,6 @@ from affectmake.extractors.words import Words
 from affectmake.memo import FileMemo
 from affectmake.pipeline.plan import make_plan
 from affectmake.settings import load_setup
-from affectmake.training.aligned import pool
-from affectmake.training.metrics import class_scores, regression_scores
 
 SPLITS = ["train"] * 48 + ["valid"] * 16 + ["test"] * 16
 

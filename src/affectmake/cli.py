@@ -72,12 +72,19 @@ def _parser() -> argparse.ArgumentParser:
     weights.add_argument("-n", "--dry-run", action="store_true", help="list them and fetch nothing")
     # The schema wants a corpus and an output folder. Neither is touched.
     weights.set_defaults(command=_weights, corpus=Path(), out=Path())
+
+    compare = commands.add_parser("compare", help="two experiments, paired, with an interval")
+    compare.add_argument("out", type=Path, metavar="OUT", help="the folder of a run that has both")
+    compare.add_argument("a", metavar="A", help="an experiment")
+    compare.add_argument("b", metavar="B", help="another; differences are B minus A")
+    compare.add_argument("--split", choices=["valid", "test"], default="test")
+    compare.set_defaults(command=_compare)
     return parser
 
 
 def _add_settings(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("--preset", metavar="NAME", help="a named set of settings")
+    add("--preset", metavar="NAME", help="a named set of settings, or several as A,B")
     add("--config", type=Path, metavar="FILE", help="a YAML file of settings")
     add(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="one setting; VALUE is YAML"
@@ -101,6 +108,12 @@ def _weights(args: argparse.Namespace) -> None:
     from affectmake.pipeline.prefetch import prefetch
 
     prefetch(_setup(args), for_real=not args.dry_run)
+
+
+def _compare(args: argparse.Namespace) -> None:
+    from affectmake.pipeline.compare import compare
+
+    print(*compare(args.out, args.a, args.b, args.split), sep="\n")
 
 
 def _check(args: argparse.Namespace) -> None:

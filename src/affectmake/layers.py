@@ -16,12 +16,13 @@ def read_defaults() -> dict[str, Any]:
 
 
 def stack_layers(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """Lay the user's layers over the defaults, and over the preset that they name."""
+    """Lay the user's layers over the defaults, and over the presets that they name."""
     given = reduce(_merge, layers, dict[str, Any]())
     presets = {path.stem: path for path in (workflow_root() / "presets").glob("*.yaml")}
-    name = given.pop("preset", None)
-    preset = read_layer(choose(presets, name, "preset")) if name else {}
-    return _merge(_merge(read_defaults(), preset), given)
+    names = given.pop("preset", None) or []
+    names = names if isinstance(names, list) else map(str.strip, str(names).split(","))
+    chosen = [read_layer(choose(presets, name, "preset")) for name in names]
+    return reduce(_merge, [*chosen, given], read_defaults())
 
 
 def read_layer(path: Path) -> dict[str, Any]:

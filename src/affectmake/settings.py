@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
@@ -9,28 +10,38 @@ from pydantic import Field, ValidationError, create_model
 
 from affectmake.corpus.cutting import Segment
 from affectmake.errors import UserError, choose, listing, suggest
-from affectmake.extractors.base import Extractor
+from affectmake.extractors.base import Extractor, Modality
 from affectmake.extractors.faces import Faces, Video
 from affectmake.layers import stack_layers
-from affectmake.models.base import Model
+from affectmake.models.base import Model, Needs, Offer
 from affectmake.registry import discover
 from affectmake.schema import AbsolutePath, Name, Section, Several
 from affectmake.segmentation.transcript import Transcript
+from affectmake.training.folds import Splitting
 from affectmake.training.schedule import Schedule
 
 S = TypeVar("S", bound=Section)
 
 
-class Protocol(Schedule):
+class Protocol(Section):
     """The training settings that an experiment can override."""
 
     targets: Several[str] = Field(min_length=1)
     seeds: Several[Annotated[int, Field(ge=0, lt=2**32)]] = Field(min_length=1)
     task: Literal["auto", "regression", "classification"]
+    epochs: int | None = Field(ge=1)
+    batch_size: int | None = Field(ge=1)
+    patience: int | None = Field(ge=1)
+    mixed_precision: bool
+
+    def over(self, models_own: Schedule) -> Schedule:
+        given = self.model_dump(include=set(Schedule.model_fields), exclude_none=True)
+        return models_own.model_copy(update=given)
 
 
-class Train(Protocol):
+class Train(Protocol, Splitting):
     models: Several[Name]
+    baselines: Several[Name]
 
 
 class Plugins(Section):
@@ -65,6 +76,7 @@ class Experiment:
     settings: Section
     protocol: Protocol
     features: list[str] | None  # None: those of the run
+    modalities: list[str] | None  # None: all that the features have
 
 
 @dataclass(frozen=True)
@@ -74,6 +86,7 @@ class Setup:
     settings: Settings
     extractors: dict[str, tuple[type[Extractor], Section]]
     experiments: dict[str, Experiment]
+    baselines: dict[str, Experiment]
 
     @property
     def store(self) -> Path:
@@ -85,6 +98,19 @@ class Setup:
         for experiment in self.experiments.values() if self.settings.until == "metrics" else ():
             names += experiment.features or []
         return any("transcript" in self.extractors[name][0].reads for name in names)
+
+    def offer(self, experiment: Experiment) -> dict[str, Extractor]:
+        """The features that its model may choose from."""
+        names = self.settings.features if experiment.features is None else experiment.features
+        chosen = {name: self.extractors[name][0](self.extractors[name][1]) for name in names}
+        modalities = experiment.modalities
+        return {n: e for n, e in chosen.items() if not modalities or e.modality in modalities}
+
+    def needs(self, name: str, model: Model, offered: Offer) -> Needs:
+        needs = model.needs(offered)
+        for feature in filter(None, [*needs.features, needs.encoder]):
+            choose(self.extractors, feature, f"the features that {name} reads")
+        return needs
 
     def dump(self) -> dict[str, Any]:
         """Settings that give this set-up again from any working folder."""
@@ -120,36 +146,45 @@ def load_setup(layers: Iterable[Mapping[str, Any]]) -> Setup:
     for name in settings.features:
         choose(features, name, "features")
 
-    declared_all = {name: {"model": name} for name in settings.train.models} | settings.experiments
-    experiments = {
-        name: _experiment(name, declared, settings, models, features)
-        for name, declared in declared_all.items()
-    }
-    return Setup(settings, features, experiments)
+    def named(key: str) -> dict[str, Experiment]:
+        own = getattr(settings.train, key)
+        classes = {name: choose(models, name, f"train.{key}") for name in own}
+        return {n: _experiment(n, cls, {}, settings, features) for n, cls in classes.items()}
+
+    experiments = named("models")
+    for name, declared in settings.experiments.items():
+        rest = dict(declared)
+        model = choose(models, rest.pop("model", ""), f"experiments.{name}.model")
+        experiments[name] = _experiment(name, model, rest, settings, features)
+    return Setup(settings, features, experiments, named("baselines"))
 
 
 def _experiment(
     name: str,
+    model: type[Model],
     declared: Mapping[str, Any],
     settings: Settings,
-    models: Mapping[str, type[Model]],
     features: Mapping[str, Any],
 ) -> Experiment:
-    where, rest = f"experiments.{name}", dict(declared)
-    is_declared = name in settings.experiments
-    model = choose(
-        models, rest.pop("model", ""), f"{where}.model" if is_declared else "train.models"
-    )
-    schema = create_model(
-        "Experiment", __base__=(Protocol, model.Settings), features=(Several[Name] | None, None)
-    )
-    inherited = settings.train.model_dump(exclude={"models"})
-    both = dict(_validate(schema, inherited | dict(getattr(settings, model.name)) | rest, where))
-    chosen = both.pop("features")
+    where = f"experiments.{name}"
+    inherited = settings.train.model_dump(include=set(Protocol.model_fields))
+    given = inherited | dict(getattr(settings, model.name)) | dict(declared)
+    both = dict(_validate(_experiment_schema(model.Settings), given, where))
+    chosen, modalities = both.pop("features"), both.pop("modalities")
     for feature in chosen or []:
         choose(features, feature, f"{where}.features")
     protocol = Protocol(**{key: both.pop(key) for key in Protocol.model_fields})
-    return Experiment(model, model.Settings(**both), protocol, chosen)
+    return Experiment(model, model.Settings(**both), protocol, chosen, modalities)
+
+
+@cache
+def _experiment_schema(own: type[Section]) -> type[Section]:
+    return create_model(
+        "Experiment",
+        __base__=(Protocol, own),
+        features=(Several[Name] | None, None),
+        modalities=(Several[Modality] | None, None),
+    )
 
 
 def _validate(schema: type[S], raw: Mapping[str, Any], within: str = "") -> S:

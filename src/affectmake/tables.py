@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -91,6 +91,18 @@ def format_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes
     writer.writerow(map(_guard, columns))
     writer.writerows(map(_guard, row) for row in rows)
     return text.getvalue().encode()
+
+
+def read_own_table(path: Path) -> Iterator[dict[str, str]]:
+    """One that `format_table` made, a row at a time."""
+    with path.open(newline="", encoding="utf-8") as file:
+        yield from ({c: _unguard(cell) for c, cell in row.items()} for row in csv.DictReader(file))
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table's lines for the terminal."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _guard(cell: Any) -> Any:

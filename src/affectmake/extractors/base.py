@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from affectmake.weights import Weights
 if TYPE_CHECKING:
     from affectmake.media.faces import Face
     from affectmake.store.recipes import Clip
+
+Modality = Literal["text", "audio", "face"]
+MODALITIES: tuple[str, ...] = get_args(Modality)
 
 
 @dataclass
@@ -61,6 +64,8 @@ class Extractor:
     has_one_row: ClassVar[bool] = False
     # Whether rows come with `tokens` and `word`.
     has_tokens: ClassVar[bool] = False
+    # Whether it only serves other features, so that models read it only if they ask for it.
+    is_auxiliary: ClassVar[bool] = False
 
     # Set by the kinds below: what feeds it, what a model takes it for, and the fields of a clip
     # that enter the key.

@@ -27,6 +27,7 @@ class Video(Section):
 
 class Faces(FaceExtractor):
     name = "faces"
+    is_auxiliary = True
     libraries = ("facenet-pytorch",)  # its wheel holds the weights
     Settings = Video
     cost = 0.15

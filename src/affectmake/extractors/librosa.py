@@ -1,4 +1,4 @@
-"""The librosa frames of DFF-ATMF, and its log-mel spectrogram."""
+"""The audio inputs of DFF-ATMF: librosa's frames, a log-mel spectrogram, and the waveform."""
 
 import warnings
 from collections.abc import Sequence
@@ -86,4 +86,24 @@ class LogMel(AudioExtractor):
                 y=sound.samples, sr=rate, n_fft=2 * HOP, hop_length=HOP, n_mels=len(self.columns)
             )
             results.append(Rows.evenly(librosa.power_to_db(power).T, HOP / rate, centred=True))
+        return results
+
+
+class Waveform(AudioExtractor):
+    """The samples themselves, from -256 to 256, in rows that match the frames of `librosa`."""
+
+    name = "waveform"
+    sample_rate = Librosa.sample_rate
+    is_auxiliary = True
+    cost = 0.002
+
+    def load(self, device: str) -> None:
+        self.number_columns(HOP)
+
+    def extract(self, sounds: Sequence[Sound]) -> list[Rows]:
+        results = []
+        for sound in sounds:
+            samples = np.pad(256 * sound.samples.clip(-1, 1), HOP // 2)
+            values = samples[: len(samples) // HOP * HOP].reshape(-1, HOP)
+            results.append(Rows.evenly(values, HOP / self.sample_rate, centred=True))
         return results

@@ -18,11 +18,12 @@ class Speech(AudioExtractor):
         model: ModelName = "facebook/wav2vec2-base-960h"
         layer: int | None = None  # None: the middle one
         pool: int = Field(5, ge=1, le=10**6)
+        pad: bool = True
 
     def load(self, device: str) -> None:
         from affectmake.networks.speech import SpeechEncoder
 
-        self._encoder = SpeechEncoder(self.weights, self.settings.layer, device)
+        self._encoder = SpeechEncoder(self.weights, self.settings.layer, self.settings.pad, device)
         self.sample_rate = self._encoder.sample_rate
         self.number_columns(self._encoder.width)
 

@@ -16,6 +16,7 @@ LEAST_MATCH = 0.42
 class Words(AudioExtractor):
     name = "words"
     version = 2
+    is_auxiliary = True
     reads = (*AudioExtractor.reads, "transcript")
     cost = 0.2
     is_network = True

@@ -1,6 +1,6 @@
 """One file per model. Torch is imported in `fit`, so that planning stays quick."""
 
-from affectmake.models.base import Model, Needs
+from affectmake.models.base import Model, Needs, Unfit
 from affectmake.training.lesson import Lesson, Outcome
 
-__all__ = ["Lesson", "Model", "Needs", "Outcome"]
+__all__ = ["Lesson", "Model", "Needs", "Outcome", "Unfit"]

@@ -6,6 +6,10 @@ from typing import Any, ClassVar, NamedTuple
 from affectmake.extractors.base import Extractor
 from affectmake.schema import Section
 from affectmake.training.lesson import Lesson, Outcome
+from affectmake.training.schedule import Schedule
+
+# An experiment's features, by name. Their extractors have settings, but are not loaded.
+Offer = Mapping[str, Extractor]
 
 
 class Needs(NamedTuple):
@@ -15,6 +19,12 @@ class Needs(NamedTuple):
     features: list[str]
     # The text feature whose network it fine-tunes on the transcripts.
     encoder: str | None = None
+    # Whether it reads which utterances share a video.
+    context: bool = False
+
+
+class Unfit(Exception):
+    """Says why a model can make nothing of the features on offer. Its experiment is skipped."""
 
 
 class Model:
@@ -22,13 +32,29 @@ class Model:
     # Raise it with every change of the results, or cached ones would pass for new.
     version: ClassVar[int] = 1
     Settings: ClassVar[type[Section]] = Section
+    # Whether seed and schedule bear on its result. If not, one quick job serves all seeds.
+    is_iterative: ClassVar[bool] = True
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings
 
-    def needs(self, offered: Mapping[str, type[Extractor]]) -> Needs:
+    def needs(self, offered: Offer) -> Needs:
         """Choose among the experiment's features."""
         return Needs(list(offered))
 
+    def schedule(self, needs: Needs) -> Schedule:
+        """What holds where the user's settings are silent."""
+        return Schedule(epochs=6, batch_size=16)
+
     def fit(self, lesson: Lesson) -> Outcome:
         raise NotImplementedError
+
+
+def inputs(offered: Offer, *modalities: str) -> list[str]:
+    """The features of these modalities that a model can learn from by themselves."""
+    return [n for n, e in offered.items() if e.modality in modalities and not e.is_auxiliary]
+
+
+def text_encoder(offered: Offer) -> str | None:
+    """The first text feature whose network can be fine-tuned."""
+    return next((name for name, extractor in offered.items() if extractor.name == "bert"), None)

@@ -1,13 +1,12 @@
-"""A trial is one experiment on one target with one seed. Its result lies in the store."""
+"""A trial is one experiment on one target and fold, with one seed. Its result lies in the store."""
 
-from collections.abc import Callable, Iterator, Mapping
+import shutil
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from affectmake.errors import LOST, UserError
 from affectmake.files import digest_of, read_json, write_json
@@ -15,15 +14,14 @@ from affectmake.models.base import Model
 from affectmake.registry import code_identity
 from affectmake.store.feature_file import FeatureFile
 from affectmake.store.recipes import Feature
-from affectmake.training import metrics
+from affectmake.training.folds import Fold
 from affectmake.training.lesson import Lesson
 from affectmake.training.schedule import Schedule
-from affectmake.training.targets import Example, Label, labelled, require_splits
+from affectmake.training.targets import Example, require_splits
 from affectmake.weights import Weights
 
 FORMAT_VERSION = 1
 RESULT = "result.json"
-HELD_OUT = ("valid", "test")
 
 
 @dataclass(frozen=True)
@@ -36,31 +34,48 @@ class Trial:
     features: dict[str, Feature]
     contents: dict[str, str]  # the digest of each feature's file
     encoder: Feature | None
-    examples: list[Example]
+    has_context: bool
+    fold: Fold
 
     @property
     def title(self) -> str:
-        return f"{self.experiment} ({self.target}, seed {self.seed})"
+        seed = [f"seed {self.seed}"] if self.model.is_iterative else []
+        fold = [f"fold {self.fold.number}"] if self.fold.number else []
+        return f"{self.experiment} ({', '.join([self.target, *seed, *fold])})"
+
+    @property
+    def cost(self) -> float:
+        """Only a guide to progress: a network's epoch takes far longer than a linear fit."""
+        passes = min(self.schedule.epochs, 2 * (self.schedule.patience or self.schedule.epochs))
+        return len(self.fold.examples) * (passes if self.model.is_iterative else 0.1)
 
     @cached_property
     def recipe(self) -> dict[str, Any]:
         """All that the result depends on."""
-        examples = self.examples
+        digests, is_iterative = self.fold.digests, self.model.is_iterative
         return code_identity(type(self.model)) | {
             "model": self.model.name,
             "settings": self.model.settings.model_dump(mode="json"),
-            "train": self.schedule.model_dump(),
-            "seed": self.seed,
+            "train": self.schedule.model_dump() if is_iterative else {},
+            "seed": self.seed if is_iterative else None,
             "features": self.contents,
             "encoder": self.encoder and self.encoder.recipe["weights"],
-            "utterances": digest_of([example.id for example in examples]),
-            "splits": digest_of([example.split for example in examples]),
-            "labels": digest_of([example.label for example in examples]),
-            "transcripts": self.encoder and digest_of([example.text for example in examples]),
+            **digests,
+            "transcripts": self.encoder and digests["transcripts"],
+            "videos": digests["videos"] if self.has_context else None,
         }
 
     def folder(self, store: Path) -> Path:
         return store / "models" / f"{self.model.name}-{digest_of(self.recipe)}"
+
+    def as_given(self, example: Example) -> Example:
+        """With nothing that the recipe lacks, and no test label."""
+        return replace(
+            example,
+            text=example.text if self.encoder else "",
+            video=example.video if self.has_context else example.id,
+            label=None if example.split == "test" else example.label,
+        )
 
 
 def read_result(folder: Path) -> dict[str, Any]:
@@ -84,18 +99,16 @@ def train(
             if file.attributes.get("contents") != trial.contents[name]:
                 raise UserError(f"{paths[name]} changed during the run. Run the command again.")
         examples = [
-            example if trial.encoder else replace(example, text="")
-            for example in trial.examples
+            example
+            for example in trial.fold.examples
             if not any(p.stage == LOST for f in files.values() for p in f.problems[example.row])
         ]
         require_splits(examples, trial.target)
-        held_out = [example for example in examples if example.split in HELD_OUT]
+        extractors = {name: feature.extractor for name, feature in trial.features.items()}
         lesson = Lesson(
-            train=labelled(examples, "train"),
-            valid=labelled(examples, "valid"),
-            questions=[replace(example, label=None) for example in held_out],
+            examples=list(map(trial.as_given, examples)),
             features=files,
-            modalities={name: f.extractor.modality for name, f in trial.features.items()},
+            modalities={n: e.name if e.is_auxiliary else e.modality for n, e in extractors.items()},
             encoder=encoder,
             schedule=trial.schedule,
             seed=trial.seed,
@@ -106,31 +119,19 @@ def train(
         folder.mkdir(parents=True, exist_ok=True)
         outcome = trial.model.fit(lesson)
 
-    guesses = dict(zip(held_out, outcome.predictions, strict=True))
+    labels = {example.row: example.label for example in examples}
+    answers = zip(lesson.questions, outcome.predictions, strict=True)
     result = {
         "format_version": FORMAT_VERSION,
         "recipe": trial.recipe,
         "features": {name: feature.recipe for name, feature in trial.features.items()},
         "details": outcome.details,
         "files": _sizes(folder),
-        "metrics": list(_scores(lesson.train, guesses)),
-        "predictions": [(e.split, e.id, e.label, guess) for e, guess in guesses.items()],
+        "predictions": [(e.split, e.id, labels[e.row], guess) for e, guess in answers],
         "problems": outcome.problems,
     }
     write_json(folder / RESULT, result)
-
-
-def _scores(train: list[Example], guesses: dict[Example, Label]) -> Iterator[tuple[Any, ...]]:
-    seen: list[Any] = [example.label for example in train]
-    for split in HELD_OUT:
-        if not (scored := labelled(list(guesses), split)):
-            continue
-        truth, guess = np.array([e.label for e in scored]), np.array([guesses[e] for e in scored])
-        if isinstance(seen[0], str):
-            scores = metrics.class_scores(truth, guess)
-        else:
-            scores = metrics.regression_scores(truth, guess, metrics.is_sentiment_scale(seen))
-        yield from ((split, *score) for score in scores)
+    shutil.rmtree(lesson.scratch, ignore_errors=True)
 
 
 def _sizes(folder: Path) -> dict[str, int]:

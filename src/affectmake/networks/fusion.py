@@ -1,5 +1,8 @@
 """The blocks of HFU-BERT (Lee, Han and Ko 2021, equations 9 to 14)."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from torch import nn
 
@@ -26,7 +29,7 @@ class AttentionBlock(nn.Module):
         self,
         x: torch.Tensor,
         source: torch.Tensor,
-        bias: torch.Tensor,
+        mask: torch.Tensor,
         relative: torch.Tensor | None = None,
     ) -> torch.Tensor:
         """`relative` holds a key for each pair of positions (Shaw, Uszkoreit and Vaswani 2018)."""
@@ -34,6 +37,7 @@ class AttentionBlock(nn.Module):
             part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for part in (self.query(x), *self.key_value(source).chunk(2, dim=-1))
         )
+        bias = torch.where(mask, 0.0, -torch.inf)[:, None, None].to(query.dtype)
         if relative is not None:
             bias = bias + torch.einsum("bhqd,qkd->bhqk", query, relative) / query.shape[-1] ** 0.5
         attended = nn.functional.scaled_dot_product_attention(query, key, value, bias)
@@ -53,27 +57,18 @@ class SelfMultiAttention(nn.Module):
             AttentionBlock(width, width, heads, dropout) for _ in range(blocks)
         )
 
-    def forward(self, features: torch.Tensor, padding: torch.Tensor) -> torch.Tensor:
+    def forward(self, features: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
         x = self.projection(self.dropout(features))
         places = torch.arange(x.shape[1], device=x.device)
         distances = (places - places[:, None]).clamp(-MAX_DISTANCE, MAX_DISTANCE)
         relative = self.distances(distances + MAX_DISTANCE)
         for block in self.blocks:
-            x = block(x, x, padding, relative)
+            x = block(x, x, mask, relative)
         return x
 
 
-class VideoFusion(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.linear = nn.Linear(3 * width, width)
-
-    def forward(self, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
-        return self.linear(torch.cat([a, b, a * b], dim=-1))
-
-
 class MultiAttention(nn.Module):
-    """Queries the text encoder's states, and gives the first position."""
+    """One vector queries the central modality's states."""
 
     def __init__(self, states: int, width: int, blocks: int, heads: int, dropout: float) -> None:
         super().__init__()
@@ -81,9 +76,67 @@ class MultiAttention(nn.Module):
             AttentionBlock(width, states, heads, dropout) for _ in range(blocks)
         )
 
-    def forward(self, x: torch.Tensor, states: torch.Tensor, padding: torch.Tensor) -> torch.Tensor:
-        # Queries never see each other, so the first position's result needs no other.
-        x = x[:, :1]
+    def forward(self, x: torch.Tensor, states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        x = x[:, None]
         for block in self.blocks:
-            x = block(x, states, padding)
+            x = block(x, states, mask)
         return x[:, 0]
+
+
+class CentralFusion(nn.Module):
+    """Video Fusion and Multi-Attention Fusion around one modality, in the variants of figure 3.
+
+    Queries never see each other, and only the first one's result is used, so no other is made.
+    """
+
+    def __init__(
+        self,
+        widths: Mapping[str, int],
+        central: str | None,
+        variant: str,
+        *shape: Any,
+    ) -> None:
+        super().__init__()
+        hidden, self._variant = shape[0], variant
+        self._central = central or next(iter(widths))
+        self.projections = nn.ModuleDict(
+            {m: nn.Identity() if w == hidden else nn.Linear(w, hidden) for m, w in widths.items()}
+        )
+        groups = self._groups({modality: torch.zeros(1) for modality in widths})
+        self.joins = nn.ModuleList(
+            nn.Linear(len(group) * hidden, hidden) if group[1:] else nn.Identity()
+            for group in groups
+        )
+        self.readers = nn.ModuleList(
+            MultiAttention(widths[self._central], *shape)
+            for _ in groups
+            if variant != "no-attention"
+        )
+        self.width = len(groups) * hidden
+
+    def forward(self, states: Mapping[str, torch.Tensor], mask: torch.Tensor) -> torch.Tensor:
+        groups = self._groups({m: self.projections[m](own[:, 0]) for m, own in states.items()})
+        vectors = [
+            join(torch.cat(own, dim=-1)) for join, own in zip(self.joins, groups, strict=True)
+        ]
+        for index, reader in enumerate(self.readers):
+            vectors[index] = reader(vectors[index], states[self._central], mask)
+        return torch.cat(vectors, dim=-1)
+
+    def _groups(self, firsts: Mapping[str, torch.Tensor]) -> list[list[torch.Tensor]]:
+        """What is concatenated into each query."""
+        centre = firsts[self._central]
+        others = [own for modality, own in firsts.items() if modality != self._central]
+        if not others:
+            return [[centre]]
+        match self._variant:
+            case "full":
+                return [[other, centre, other * centre] for other in others]
+            case "no-product":
+                return [[other, centre] for other in others]
+            case "no-attention":
+                return [[centre], *([other] for other in others)]
+            case "one-attention":
+                return [[*others, centre]]
+            case _:  # no-join
+                return [[other] for other in others]

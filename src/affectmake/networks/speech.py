@@ -25,7 +25,7 @@ def _stop(_: nn.Module, args: tuple, kwargs: dict[str, Any]) -> None:
 
 
 class SpeechEncoder:
-    def __init__(self, weights: Weights, layer: int | None, device: str) -> None:
+    def __init__(self, weights: Weights, layer: int | None, pad: bool, device: str) -> None:
         self._device = choose_device(device)
         with loading(weights, "a speech encoder"):
             self._model = encoder_of(load_pretrained(transformers.MODEL_MAPPING, weights))
@@ -41,6 +41,7 @@ class SpeechEncoder:
         if (layer := layer % (len(layers) + 1)) < len(layers):
             layers[layer].register_forward_pre_hook(_stop, with_kwargs=True)
         self._model.to(self._device)
+        self._is_trimmed = not pad and self._model.config.model_type == "whisper"
 
     def encode(self, samples: np.ndarray) -> np.ndarray:
         """Frames x width. Sounds are heard alone, since padding changes some encoders' output."""
@@ -49,14 +50,32 @@ class SpeechEncoder:
 
     @torch.inference_mode()
     def _window(self, samples: np.ndarray) -> np.ndarray:
-        inputs = self._prepare(samples, sampling_rate=self.sample_rate, return_tensors="pt")
+        options = {"padding": False} if self._is_trimmed else {}
+        inputs = self._prepare(
+            samples, sampling_rate=self.sample_rate, return_tensors="pt", **options
+        ).to(self._device)
         try:
-            states = self._model(**inputs.to(self._device))[0]
+            if self._is_trimmed:
+                states = _whisper_unpadded(self._model, inputs["input_features"])
+            else:
+                states = self._model(**inputs)[0]
         except _Reached as reached:
             states = reached.args[0]
         # Whisper pads every sound to its window. The frames of the padding are dropped.
-        heard = getattr(self._prepare, "n_samples", len(samples))
+        heard = len(samples)
+        if not self._is_trimmed:
+            heard = getattr(self._prepare, "n_samples", heard)
         return states[0, : -(-states.shape[1] * len(samples) // heard)].cpu().numpy()
+
+
+def _whisper_unpadded(encoder: Any, spectrogram: torch.Tensor) -> torch.Tensor:
+    """Whisper's encoder on a sound of any length. Its own `forward` insists on 30 s."""
+    gelu = nn.functional.gelu
+    states = gelu(encoder.conv2(gelu(encoder.conv1(spectrogram)))).mT
+    states = states + encoder.embed_positions.weight[: states.shape[1]]
+    for layer in encoder.layers:
+        states = layer(states, None)
+    return encoder.layer_norm(states)
 
 
 def _layers(model: nn.Module) -> nn.ModuleList:

@@ -3,7 +3,7 @@
 import bisect
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -30,18 +30,19 @@ class Tokenizer:
         if len(loaded) <= len(loaded.all_special_ids):
             raise ValueError("it has no vocabulary (tokenizer.json or vocab.txt)")
         self.pad_id: int = loaded.pad_token_id or 0
+        self.mask_id: int = loaded.mask_token_id or self.pad_id
         self._backend = loaded.backend_tokenizer
         self._backend.no_padding()
         self._backend.no_truncation()
         self._backend.encode_special_tokens = True  # "[SEP]" in a transcript is text
-        limit = min(loaded.model_max_length, positions)
-        self._room = limit - self._backend.num_special_tokens_to_add(False)
+        self._limit = min(loaded.model_max_length, positions)
 
-    def windows(self, text: str) -> list[Pieces]:
-        """All of the text, in as many windows as the encoder needs; nearly always one."""
+    def windows(self, text: str, most: int | None = None) -> list[Pieces]:
+        """All of the text, in windows that the encoder takes, or of `most` pieces; mostly one."""
         starts = [match.start() for match in re.finditer(r"\S+", text)]
         first = self._backend.encode(text, add_special_tokens=False)
-        first.truncate(self._room)
+        limit = min(self._limit, most or self._limit)
+        first.truncate(limit - self._backend.num_special_tokens_to_add(False))
         first = self._backend.post_process(first)
         return [
             Pieces(
@@ -57,6 +58,24 @@ class Tokenizer:
             for window in [first, *first.overflowing]
         ]
 
+    def with_context(self, text: str, context: str, most: int) -> tuple[list[int], int]:
+        """The text with the context's last pieces as a second segment, and how many are its own."""
+        own, other = (self._backend.encode(t, add_special_tokens=False) for t in (text, context))
+        room = self._limit - self._backend.num_special_tokens_to_add(True) - len(own)
+        if (kept := min(len(other), most, room)) <= 0:
+            alone = self.windows(text)[0].ids
+            return alone, len(alone)
+        other.truncate(kept, direction="left")
+        length = len(own) + self._backend.num_special_tokens_to_add(False)
+        return self._backend.post_process(own, other).ids, length
+
+    def pad(
+        self, sequences: Sequence[list[int]], device: torch.device
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """A batch of ids, and the mask of the real positions."""
+        ids = pad_sequence([torch.tensor(s) for s in sequences], True, self.pad_id)
+        return ids.to(device), padding_mask(list(map(len, sequences)), device)
+
 
 def _positions(model: nn.Module) -> int:
     """RoBERTa and its kin count positions from after the padding's."""
@@ -69,6 +88,7 @@ def _positions(model: nn.Module) -> int:
 class TextEncoder(nn.Module):
     def __init__(self, weights: Weights) -> None:
         super().__init__()
+        self._tuned: list[nn.Module] | None = None  # None: all of it
         with loading(weights, "a text encoder"):
             self.model = encoder_of(load_pretrained(transformers.MODEL_MAPPING, weights))
             self.tokenizer = Tokenizer(weights, _positions(self.model))
@@ -76,10 +96,21 @@ class TextEncoder(nn.Module):
 
     def forward(self, sequences: Sequence[list[int]]) -> tuple[torch.Tensor, torch.Tensor]:
         """The padded states, and the mask of the real positions."""
-        device = self.model.device
-        ids = pad_sequence([torch.tensor(s) for s in sequences], True, self.tokenizer.pad_id)
-        mask = padding_mask([len(sequence) for sequence in sequences], device)
-        return self.model(input_ids=ids.to(device), attention_mask=mask.long())[0], mask
+        ids, mask = self.tokenizer.pad(sequences, self.model.device)
+        return self.model(input_ids=ids, attention_mask=mask.long())[0], mask
+
+    def freeze(self, share: float) -> None:
+        """Keep the embeddings and this share of the layers as they are, and free of dropout."""
+        stacks = (module for module in self.model.modules() if isinstance(module, nn.ModuleList))
+        layers = max(stacks, key=len)
+        self.model.requires_grad_(False)
+        self._tuned = list(layers[int(share * len(layers)) :].requires_grad_(True))
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(False)
+        for module in self._tuned if self._tuned is not None else [self.model]:
+            module.train(mode)
+        return self
 
     @torch.inference_mode()
     def encode(self, sequences: Sequence[list[int]]) -> list[np.ndarray]:

@@ -55,8 +55,8 @@ def make_jobs(plan: Plan, publication: Publication, cores: int) -> list[Job]:
             TrainJob(
                 name=f"{trial.experiment}-{number}",
                 after=before_training,
-                threads=_threads(cores, 1),
-                cost=trial.schedule.epochs * len(trial.examples),
+                threads=_threads(cores, 1) if trial.model.is_iterative else 1,
+                cost=trial.cost,
                 weights=plan.weights,
                 trial=trial,
                 store=store,

@@ -53,7 +53,7 @@ def explain(plan: Plan) -> Iterator[str]:
         if name not in plan.missing:
             why = "it is out of date" if plan.output.feature(name).exists() else "it is missing"
             yield f"write features/{name}.h5 from the cache: {why}"
-    for trial in plan.untrained:
+    for trial in {trial.title: trial for trial in plan.untrained}.values():
         yield f"train {trial.title}: {_why_train(trial, last['trials'].get(trial.title))}"
 
 
@@ -109,7 +109,8 @@ def _why_train(trial: Trial, old: Mapping[str, Any] | None) -> str:
     if old["utterances"] != new["utterances"]:
         reasons.append("utterances were added, removed or reordered")
     else:
-        reasons += [f"{k} changed" for k in ("labels", "splits", "transcripts") if old[k] != new[k]]
+        parts = ("labels", "splits", "transcripts", "videos")
+        reasons += [f"{part} changed" for part in parts if old.get(part) != new[part]]
         names = sorted({name for name, _ in old["features"].items() ^ new["features"].items()})
         reasons += [f"its features changed ({', '.join(names)})"] if names else []
     if old["encoder"] != new["encoder"]:

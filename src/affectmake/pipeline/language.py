@@ -6,7 +6,11 @@ from collections.abc import Iterator
 from affectmake.errors import Problem
 from affectmake.pipeline.plan import Plan
 
-ENGLISH_MODELS = ("google-bert/bert-base-uncased", "facebook/wav2vec2-base-960h")
+ENGLISH_MODELS = (
+    "google-bert/bert-base-uncased",
+    "FacebookAI/roberta-base",
+    "facebook/wav2vec2-base-960h",
+)
 
 
 def foreign_texts(plan: Plan) -> Iterator[tuple[str, Problem]]:

@@ -4,7 +4,6 @@ Keys are made from inputs alone, so all is known before the first job, training 
 exception is speech that has yet to be heard: such a plan is provisional, and is then made again.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -19,12 +18,11 @@ from affectmake.memo import FileMemo, signature
 from affectmake.models.trial import Trial, read_result
 from affectmake.pipeline.output import Output
 from affectmake.pipeline.reading import Reading, Source, read_source
+from affectmake.pipeline.trials import plan_trials
 from affectmake.segmentation.archive import TRANSCRIPT
-from affectmake.settings import Experiment, Setup
+from affectmake.settings import Setup
 from affectmake.store.packs import Shelf
 from affectmake.store.recipes import FACE_TRACK, Clip, Feature, make_recipe
-from affectmake.training.schedule import Schedule
-from affectmake.training.targets import read_examples, require_splits
 from affectmake.weights.index import WeightsIndex, refusal
 from affectmake.weights.request import Weights, requests_of
 
@@ -113,7 +111,7 @@ class Plan:
         if name in self.features:
             return True
         extractor = self.setup.extractors[name][0]
-        if lack := _lack(extractor, self.clips):
+        if lack := self.lack(name):
             self.skipped[name] = f"the corpus has no {lack}"
             return False
         if name in self.unavailable:
@@ -121,48 +119,17 @@ class Plan:
             return False
         if extractor.kind == "face" and name != FACE_TRACK:
             self.add_feature(FACE_TRACK)
-        feature = self.features[name] = self._feature(name)
+        feature = self.features[name] = self.feature(name)
         self.keys[name] = [feature.key(clip) for clip in self.clips]
         dropping = ["drop_faceless"] if self.drops_faceless(name) else []
         self.contents[name] = digest_of([self.ids, self.keys[name], *dropping])
         return True
 
-    def trials_of(self, name: str, experiment: Experiment) -> Iterator[Trial]:
-        protocol, model = experiment.protocol, experiment.model(experiment.settings)
-        chosen = (
-            self.setup.settings.features if experiment.features is None else experiment.features
-        )
-        for target in dict.fromkeys(protocol.targets):
-            examples = read_examples(self.corpus, target, protocol.task)
-            if all(example.label is None for example in examples):
-                continue
-            require_splits(examples, target)
-            extractors = {feature: self.setup.extractors[feature][0] for feature in chosen}
-            offered = {f: e for f, e in extractors.items() if not _lack(e, self.clips)}
-            # The encoder is chosen among all, so that no other stands in for one that is lacking.
-            encoder = model.needs(offered).encoder
-            needs = model.needs({f: e for f, e in offered.items() if f not in self.unavailable})
-            for feature in self.unavailable.keys() & offered.keys():
-                self.skipped[feature] = self.unavailable[feature]
-            if lacking := sorted(self.unavailable.keys() & {encoder, *needs.features}):
-                self.skipped_experiments[name] = f"it needs {' and '.join(lacking)}"
-                self.skipped |= {feature: self.unavailable[feature] for feature in lacking}
-                return
-            used = sorted(feature for feature in needs.features if self.add_feature(feature))
-            for seed in dict.fromkeys(protocol.seeds):
-                yield Trial(
-                    experiment=name,
-                    target=target,
-                    seed=seed,
-                    model=model,
-                    schedule=Schedule(**{k: getattr(protocol, k) for k in Schedule.model_fields}),
-                    features={feature: self.features[feature] for feature in used},
-                    contents={feature: self.contents[feature] for feature in used},
-                    encoder=self._feature(needs.encoder) if needs.encoder else None,
-                    examples=examples,
-                )
+    def lack(self, name: str) -> str | None:
+        """What the feature reads and no utterance has."""
+        return _lack(self.setup.extractors[name][0], self.clips)
 
-    def _feature(self, name: str) -> Feature:
+    def feature(self, name: str) -> Feature:
         extractor, settings = self.setup.extractors[name]
         recipe = make_recipe(extractor, settings, self.index.identify(settings))
         tables: dict[Path, Recording] = {}
@@ -211,7 +178,7 @@ def _refill(plan: Plan, unavailable: dict[str, str]) -> Plan:
 
 
 def _fill(plan: Plan) -> Plan:
-    setup, settings, corpus = plan.setup, plan.setup.settings, plan.corpus
+    settings, corpus = plan.setup.settings, plan.corpus
     if TRANSCRIPT in plan.unavailable:
         plan.skipped[TRANSCRIPT] = plan.unavailable[TRANSCRIPT]
     for name in settings.features:
@@ -220,13 +187,11 @@ def _fill(plan: Plan) -> Plan:
         reasons = [f"{name}: {why}" for name, why in plan.skipped.items()]
         raise UserError(listing(f"no chosen feature can be made from {corpus.source}", reasons))
     if settings.until == "metrics":
-        for name, experiment in setup.experiments.items():
-            plan.trials += plan.trials_of(name, experiment)
+        plan.trials = plan_trials(plan)
     return plan
 
 
 def _lack(extractor: type[Extractor], clips: list[Clip]) -> str | None:
-    """What the extractor reads and no utterance has."""
     if "transcript" in extractor.reads and not any(clip.text for clip in clips):
         return "text"
     if extractor.kind == "text":

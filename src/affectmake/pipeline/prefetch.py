@@ -1,9 +1,13 @@
 """`affectmake weights`: list and fetch what some settings need, ahead of any corpus."""
 
+from contextlib import suppress
+
 from affectmake.errors import UserError
 from affectmake.memo import FileMemo
+from affectmake.models.base import Unfit
 from affectmake.segmentation.archive import TRANSCRIPT
 from affectmake.settings import Setup
+from affectmake.tables import aligned
 from affectmake.weights.index import WeightsIndex, refusal, weights_folder
 from affectmake.weights.request import Request, requests_of
 from affectmake.weights.table import FILES, PINS
@@ -24,9 +28,7 @@ def prefetch(setup: Setup, for_real: bool) -> None:
             found = None if name in unavailable else index.find(request)
             where = str(found.file or found.folder) if found else "not here"
             rows.append((name, *_describe(request), where))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip(), flush=True)
+    print(*aligned(rows), sep="\n", flush=True)
     if unavailable:
         raise UserError(refusal(unavailable))
 
@@ -35,16 +37,16 @@ def _features(setup: Setup) -> list[str]:
     """The chosen features, and those that the models add."""
     settings = setup.settings
     names = list(settings.features)
-    for experiment in setup.experiments.values() if settings.until == "metrics" else ():
-        chosen = settings.features if experiment.features is None else experiment.features
-        offered = {name: setup.extractors[name][0] for name in chosen}
-        needs = experiment.model(experiment.settings).needs(offered)
-        names += [*needs.features, *filter(None, [needs.encoder])]
+    for name, experiment in setup.experiments.items() if settings.until == "metrics" else ():
+        with suppress(Unfit):
+            model = experiment.model(experiment.settings)
+            needs = setup.needs(name, model, setup.offer(experiment))
+            names += [*needs.features, *filter(None, [needs.encoder])]
     return names
 
 
 def _describe(request: Request) -> tuple[str, str, str]:
-    if request.own:
+    if request.own or not request.model:
         return "your own", "", ""
     known = FILES.get(str(request.model)) or PINS.get(str(request.model))
     return str(request.model), str(known.megabytes) if known else "", known.licence if known else ""

@@ -1,34 +1,23 @@
 """The last step of a run: the result tables, from the feature files and the store."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
 
-from affectmake.errors import Problem, UserError
+from affectmake.errors import Problem
 from affectmake.files import digest_of, read_json, sha256_of, write_bytes, write_json
-from affectmake.models.trial import read_result
 from affectmake.pipeline.language import foreign_texts
 from affectmake.pipeline.output import Output
 from affectmake.pipeline.plan import Plan
 from affectmake.pipeline.problems import ProblemTable, media_names
+from affectmake.pipeline.results import TABLES, VERSION, Results, Trained
 from affectmake.store.feature_file import FeatureFile
 from affectmake.tables import format_table
-
-TRIAL_COLUMNS = ("experiment", "target", "seed", "split")
-TRIAL_TABLES = {"metrics": ("metric", "value", "n"), "predictions": ("id", "label", "prediction")}
-
-
-class Trained(NamedTuple):
-    experiment: str
-    target: str
-    seed: int
-    folder: Path
 
 
 @dataclass(frozen=True)
 class Publication:
     output: Output
     ids: list[str]
+    videos: list[str]
     media: dict[str, str]
     corpus_problems: list[tuple[str, Problem]]
     contents: dict[str, str]
@@ -45,20 +34,26 @@ class Publication:
         return cls(
             output=plan.output,
             ids=plan.ids,
+            videos=[utterance.video for utterance in corpus.utterances],
             media=media_names(corpus),
             corpus_problems=[*plan.reading.problems, *foreign_texts(plan)],
             contents=plan.contents,
-            trials=[Trained(t.experiment, t.target, t.seed, t.folder(store)) for t in plan.trials],
+            trials=[
+                Trained(t.experiment, t.target, t.seed, t.fold.scale, t.folder(store))
+                for t in plan.trials
+            ],
             max_lost=plan.setup.settings.max_lost,
             features_digest=features,
-            labels_digest=digest_of([features, [(u.split, u.labels) for u in corpus.utterances]]),
+            labels_digest=digest_of(
+                [features, [(u.split, u.video, u.labels) for u in corpus.utterances]]
+            ),
         )
 
     @property
     def digest(self) -> str:
         trials = [(*trial[:3], trial.folder.name) for trial in self.trials]
         problems = [self.media, self.corpus_problems, self.max_lost]
-        return digest_of([self.contents, self.labels_digest, trials, problems])
+        return digest_of([self.contents, self.labels_digest, trials, problems, VERSION])
 
     def is_current(self) -> bool:
         last = read_json(self.output.record("published"))
@@ -74,33 +69,30 @@ def features_digest(plan: Plan) -> str:
 
 def publish(publication: Publication) -> None:
     output = publication.output
-    results = [read_result(trial.folder) for trial in publication.trials]
-    if not all(results):
-        raise UserError("a trained model left the store during the run. Run it again.")
+    results = Results(
+        publication.trials, dict(zip(publication.ids, publication.videos, strict=True))
+    )
     _remove_outdated(publication)
 
     found = list(publication.corpus_problems)
     for name in publication.contents:
         with FeatureFile(output.feature(name)) as file:
             found += [(i, p) for i, own in zip(file.ids, file.problems, strict=True) for p in own]
-    found += [(id_, Problem(*problem)) for result in results for id_, problem in result["problems"]]
+    found += [(id_, Problem(*problem)) for id_, problem in results.problems]
     problems = ProblemTable(publication.ids, publication.media, found)
     problems.write(output.root / "problems.csv")
     problems.refuse_heavy_loss(publication.max_lost)
 
-    tables: dict[str, list[Any]] = {}
-    for name, columns in TRIAL_TABLES.items() if results else ():
-        pairs = zip(publication.trials, results, strict=True)
-        tables[name] = [(*trial[:3], *row) for trial, result in pairs for row in result[name]]
-        content = format_table((*TRIAL_COLUMNS, *columns), tables[name])
-        write_bytes(output.root / f"{name}.csv", content)
+    tables = results.tables if publication.trials else {}
+    for name, rows in tables.items():
+        write_bytes(output.root / f"{name}.csv", format_table(TABLES[name], rows))
     written = [output.root / f"{name}.csv" for name in ("problems", *tables)]
     record = {
         "digest": publication.digest,
         "labels": publication.labels_digest,
         "tables": {path.name: sha256_of(path) for path in written},
         "problems": problems.counts(),
-        "metrics": tables.get("metrics", []),
+        "summary": tables.get("summary", []),
     }
     write_json(output.record("published"), record)
 
@@ -118,5 +110,5 @@ def _remove_outdated(publication: Publication) -> None:
             path.unlink()
     made_from = read_json(output.record("published")).get("labels")
     if not publication.trials and made_from not in (None, publication.labels_digest):
-        for name in TRIAL_TABLES:
+        for name in TABLES:
             (output.root / f"{name}.csv").unlink(missing_ok=True)

@@ -1,7 +1,6 @@
 """run.json, and the words for it at the end of a run."""
 
 import platform
-import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from importlib.metadata import version
@@ -9,11 +8,16 @@ from typing import Any
 
 from affectmake import __version__
 from affectmake.errors import count
+from affectmake.evaluation.intervals import with_spread
 from affectmake.pipeline.plan import Plan
 from affectmake.pipeline.progress import duration
+from affectmake.tables import aligned
 
 LIBRARIES = ("av", "librosa", "numpy", "opensmile", "snakemake", "timm", "torch", "transformers")
-HEADLINE_METRICS = ("mae", "corr", "acc2_non0", "acc7", "accuracy", "weighted_f1")
+HEADLINES = (
+    *("seeds", "valid mae", "valid accuracy", "test n", "test mae", "test corr", "test acc2_non0"),
+    *("test accuracy", "test weighted_f1"),
+)
 
 
 def run_record(plan: Plan, finished: bool) -> dict[str, Any]:
@@ -32,6 +36,7 @@ def run_record(plan: Plan, finished: bool) -> dict[str, Any]:
                 "experiment": trial.experiment,
                 "target": trial.target,
                 "seed": trial.seed,
+                "fold": trial.fold.number,
                 "folder": str(trial.folder(plan.setup.store)),
             }
             for trial in plan.trials
@@ -62,24 +67,22 @@ def summarise(record: Mapping[str, Any], published: Mapping[str, Any]) -> Iterat
     yield _line(
         "problems", f"utterances by stage: {problems} (problems.csv)" if problems else "none"
     )
-    yield from _scores(published["metrics"])
+    yield from _scores(published["summary"])
     yield _line("results", record["settings"]["out"])
 
 
-def _scores(rows: list[list[Any]]) -> Iterator[str]:
-    values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    sizes: dict[str, int] = {}
-    for experiment, target, _, split, metric, value, n in rows:
-        title = f"{experiment} on {target}, {split}"
-        sizes.setdefault(title, n)
-        values[title][metric].append(value)
-    for title, by_metric in values.items():
-        parts = [
-            f"{m} {statistics.mean(by_metric[m]):.3f}" for m in HEADLINE_METRICS if m in by_metric
-        ]
-        seeds = max(map(len, by_metric.values()))
-        over = f", mean of {seeds} seeds" if seeds > 1 else ""
-        yield _line("scores", f"{title} (n={sizes[title]:,}{over}): {', '.join(parts)}")
+def _scores(summary: list[list[Any]]) -> Iterator[str]:
+    """For each target: the metric to choose by on validation, and the main ones on test."""
+    cells: dict[str, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
+    for experiment, target, split, metric, mean, sd, seeds, n, *_ in summary:
+        own = cells[target][experiment]
+        own[f"{split} {metric}"], own["seeds"] = with_spread(mean, sd), str(seeds)
+        own.setdefault(f"{split} n", f"{n:,}")
+    for target, by_experiment in cells.items():
+        columns = [c for c in HEADLINES if any(c in own for own in by_experiment.values())]
+        rows = [[name, *(own.get(c, "") for c in columns)] for name, own in by_experiment.items()]
+        yield _line("scores", f"of {target}, with the spread between seeds (summary.csv)")
+        yield from (f"    {line}" for line in aligned([["", *columns], *rows]))
 
 
 def _amounts(utterances: Mapping[str, int]) -> str:

@@ -58,6 +58,9 @@ class FeatureFile:
     def _datasets(self) -> dict[str, h5py.Dataset]:
         return dict(self._file)
 
+    def times(self, index: int) -> np.ndarray:
+        return self._datasets["times"][self.offsets[index] : self.offsets[index + 1]]
+
     def rows(self, index: int) -> Rows:
         own, data = slice(self.offsets[index], self.offsets[index + 1]), self._datasets
         rows = Rows(data["values"][own], data["times"][own], data["valid"][own])

@@ -1,1 +1,1 @@
-"""Targets, batches, the training loop and metrics."""
+"""Targets, splits, the training loop, and each model's network."""

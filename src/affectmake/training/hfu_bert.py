@@ -1,86 +1,124 @@
-"""HFU-BERT's network, from examples to outputs."""
+"""HFU-BERT's network, from examples to outputs. docs/papers.md has our reading of the paper."""
 
+import math
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
-from torch.nn.utils.rnn import pad_sequence
 
-from affectmake.networks.fusion import MultiAttention, SelfMultiAttention, VideoFusion
-from affectmake.networks.text import Pieces, TextEncoder
-from affectmake.training.aligned import AlignedFeature, piece_spans
-from affectmake.training.lesson import Lesson
-from affectmake.training.loop import Network
+from affectmake.extractors.base import MODALITIES
+from affectmake.networks.fusion import CentralFusion, SelfMultiAttention
+from affectmake.networks.text import TextEncoder
+from affectmake.training.inputs import StandardFeature, by_word, standard_features
+from affectmake.training.lesson import Lesson, Outcome
+from affectmake.training.loop import begin
+from affectmake.training.masked_words import adapt
+from affectmake.training.network import Network, cut_texts, fit, padded, two_rates
+from affectmake.training.objectives import objective_for
 from affectmake.training.targets import Example
 
+# With no text to align to, an utterance is cut into even slices of about a word's length.
+SLICE_SECONDS = 0.3
+MOST_POSITIONS = 512
 
-class _Modality(nn.Module):
-    """One modality's concatenated features, encoded and joined with the text."""
 
-    def __init__(self, features: list[AlignedFeature], shape: tuple[int, int, int, float]) -> None:
-        super().__init__()
-        self.features = features
-        # Buffers, so that the checkpoint carries its normalisation.
-        for name in ("mean", "scale"):
-            joined = np.concatenate([getattr(feature, name) for feature in features])
-            self.register_buffer(name, torch.from_numpy(joined))
-        self.encoder = SelfMultiAttention(len(joined), *shape)
-        self.fusion = VideoFusion(shape[0])
-
-    def forward(
-        self, spans: list[tuple[int, np.ndarray]], text: torch.Tensor, padding: torch.Tensor
-    ) -> torch.Tensor:
-        rows = [np.hstack([feature.read(*span) for feature in self.features]) for span in spans]
-        padded = pad_sequence(list(map(torch.from_numpy, rows)), batch_first=True)
-        return self.fusion(self.encoder(padded.to(text.device), padding), text)
+def fit_hfu_bert(lesson: Lesson, settings: Any) -> Outcome:
+    device = begin(lesson)
+    encoder = TextEncoder(lesson.encoder).to(device) if lesson.encoder else None
+    start, stages = 0.0, {}
+    if encoder and not settings.pretrained:
+        encoder.model = type(encoder.model)(encoder.model.config)
+    elif encoder and settings.mlm_epochs:
+        start = settings.mlm_epochs / (settings.mlm_epochs + lesson.schedule.epochs)
+        stages["masked-words"] = adapt(encoder, settings, lesson, (0, start))
+    features = standard_features(lesson, [n for m in MODALITIES for n in lesson.named(m)])
+    network = HfuBertNetwork(encoder, features, lesson, settings).to(device)
+    outcome = fit(network, features, lesson, (start, 1))
+    outcome.details["stages"] |= stages
+    if encoder:
+        outcome.problems.extend(
+            cut_texts("hfu-bert", encoder, lesson, settings.max_pieces or MOST_POSITIONS)
+        )
+    return outcome
 
 
 class HfuBertNetwork(Network):
-    def __init__(self, encoder: TextEncoder, lesson: Lesson, settings: Any, outputs: int) -> None:
-        super().__init__()
-        self._settings = settings
-        self._words = lesson.features.get("words")
-        self._pieces = cache(lambda text: encoder.tokenizer.windows(text)[0])
-        groups: dict[str, list[AlignedFeature]] = {}
-        for name, file in lesson.features.items():
-            if name != "words":
-                feature = AlignedFeature(file, (example.row for example in lesson.train))
-                groups.setdefault(lesson.modalities[name], []).append(feature)
+    """All modalities share their positions. The first stands for the whole utterance."""
 
+    def __init__(
+        self,
+        encoder: TextEncoder | None,
+        features: dict[str, StandardFeature],
+        lesson: Lesson,
+        settings: Any,
+    ) -> None:
+        super().__init__(objective_for(lesson.train))
+        self.encoder, self._settings = encoder, settings
+        self._most = settings.max_pieces or MOST_POSITIONS
+        self._words = lesson.features.get("words")
+        self._features = {
+            modality: [features[name] for name in names]
+            for modality in MODALITIES
+            if (names := lesson.named(modality))
+        }
         shape = (settings.hidden, settings.blocks, settings.heads, settings.dropout)
-        self.encoder = encoder
-        self.text = nn.Linear(encoder.width, settings.hidden)
-        self.modalities = nn.ModuleDict({m: _Modality(groups[m], shape) for m in sorted(groups)})
-        branches = max(len(groups), 1)  # with text alone, the text queries itself
-        self.readers = nn.ModuleList(MultiAttention(encoder.width, *shape) for _ in range(branches))
+        self.modalities = nn.ModuleDict(
+            {
+                modality: SelfMultiAttention(sum(feature.width for feature in own), *shape)
+                for modality, own in self._features.items()
+            }
+        )
+        widths = {"text": encoder.width} if encoder else {}
+        widths |= dict.fromkeys(self._features, settings.hidden)
+        self.fusion = CentralFusion(widths, settings.central, settings.fusion, *shape)
         self.head = nn.Sequential(
-            nn.Dropout(settings.dropout), nn.Linear(branches * settings.hidden, outputs)
+            nn.Dropout(settings.dropout), nn.Linear(self.fusion.width, self.objective.outputs)
         )
 
-    def length(self, example: Example) -> int:
-        return len(self._pieces(example.text).ids)
+    def length(self, item: Example) -> int:
+        return len(self._positions(item)[1])
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        fusion = [p for name, p in self.named_parameters() if not name.startswith("encoder.")]
-        return [
-            {"params": list(self.encoder.parameters()), "lr": self._settings.encoder_lr},
-            {"params": fusion, "lr": self._settings.fusion_lr},
-        ]
+        return two_rates(self, self._settings.encoder_lr, self._settings.fusion_lr)
 
     def forward(self, examples: Sequence[Example]) -> torch.Tensor:
-        pieces: list[Pieces] = [self._pieces(example.text) for example in examples]
-        states, mask = self.encoder([own.ids for own in pieces])
-        padding = torch.where(mask, 0.0, -torch.inf)[:, None, None]
-        spans = [
-            (e.row, piece_spans(self._words.rows(e.row) if self._words else None, own.word))
-            for e, own in zip(examples, pieces, strict=True)
-        ]
-        text = self.text(states)
-        queries = [modality(spans, text, padding) for modality in self.modalities.values()] or [
-            text
-        ]
-        read = [reader(q, states, padding) for reader, q in zip(self.readers, queries, strict=True)]
-        return self.head(torch.cat(read, dim=-1))
+        texts, spans = zip(*map(self._positions, examples), strict=True)
+        states = {}
+        if self.encoder:
+            states["text"], mask = self.encoder(texts)
+        for modality, features in self._features.items():
+            rows = texts
+            if modality != "text":
+                rows = tuple(
+                    np.hstack([feature.pooled(example.row, own) for feature in features])
+                    for example, own in zip(examples, spans, strict=True)
+                )
+            values, mask = padded(rows, self.device)
+            states[modality] = self.modalities[modality](values, mask)
+        return self.head(self.fusion(states, mask))
+
+    def _positions(self, example: Example) -> tuple[Any, np.ndarray]:
+        """The text, as ids or as vectors, and the span of time of each of its positions."""
+        if self.encoder:
+            text, _, word = self.encoder.tokenizer.windows(example.text, self._most)[0]
+            return text, self._spans(example, word)
+        if "text" in self._features:
+            rows = self._features["text"][0].rows(example.row)
+            vectors = np.vstack([rows.values.mean(axis=0), rows.values])[: self._most]
+            return vectors, self._spans(example, np.r_[-1, rows.word][: self._most])
+        return None, self._slices(example)
+
+    def _spans(self, example: Example, word: Any) -> np.ndarray:
+        if self._words is None:
+            return np.full((len(word), 2), np.nan)
+        return by_word(self._words.times(example.row), word, np.nan)
+
+    def _slices(self, example: Example) -> np.ndarray:
+        features = [feature for own in self._features.values() for feature in own]
+        times = max((feature.file.times(example.row) for feature in features), key=len)
+        start, end = np.nan_to_num([times[0, 0], times[-1, 1]])
+        slices = min(math.ceil((end - start) / SLICE_SECONDS), len(times), self._most - 1)
+        edges = np.linspace(start, end, slices + 1)
+        return np.vstack([[np.nan, np.nan], np.column_stack([edges[:-1], edges[1:]])])

@@ -2,23 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from affectmake.errors import Problem
 from affectmake.store.feature_file import FeatureFile
 from affectmake.training.schedule import Schedule
-from affectmake.training.targets import Example, Label
+from affectmake.training.targets import Example, Label, labelled
 from affectmake.weights import Weights
+
+HELD_OUT = ("valid", "test")
 
 
 @dataclass(frozen=True)
 class Lesson:
-    train: list[Example]
-    valid: list[Example]
-    # The rows to predict. Their labels are withheld.
-    questions: list[Example]
+    # In the corpus's order. Those of the test split come without their labels.
+    examples: list[Example]
     features: dict[str, FeatureFile]
+    # Of each feature: `text`, `audio` or `face`; or its extractor's name if it is auxiliary.
     modalities: dict[str, str]
     encoder: Weights | None
     schedule: Schedule
@@ -28,6 +30,35 @@ class Lesson:
     folder: Path
     # Takes the share of the work that is done, and a few words on it.
     report: Callable[[float, str], None]
+
+    @cached_property
+    def train(self) -> list[Example]:
+        return labelled(self.examples, "train")
+
+    @cached_property
+    def valid(self) -> list[Example]:
+        return labelled(self.examples, "valid")
+
+    @cached_property
+    def questions(self) -> list[Example]:
+        """The rows to predict."""
+        return [example for example in self.examples if example.split in HELD_OUT]
+
+    @cached_property
+    def videos(self) -> list[list[Example]]:
+        """Each video's utterances, split by split, so that no context crosses between splits."""
+        videos: dict[tuple[str, str], list[Example]] = {}
+        for example in self.examples:
+            videos.setdefault((example.video, example.split), []).append(example)
+        return list(videos.values())
+
+    @property
+    def scratch(self) -> Path:
+        """Outlives a killed job, and is removed once the model is trained."""
+        return self.folder / ".scratch"
+
+    def named(self, modality: str) -> list[str]:
+        return [name for name, own in self.modalities.items() if own == modality]
 
 
 @dataclass(frozen=True)

@@ -1,128 +1,179 @@
 """The training loop that all networks share."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
 from torch import nn
 
 from affectmake.errors import UserError
-from affectmake.files import atomic
 from affectmake.networks.runtime import by_length, choose_device
-from affectmake.training.lesson import Lesson, Outcome
-from affectmake.training.targets import Example, Label
+from affectmake.training.lesson import Lesson
+from affectmake.training.resume import Bookmark, Progress, changing_state
+from affectmake.training.schedule import Schedule
 
 WARM_UP = 0.1
 MAX_GRADIENT_NORM = 1.0
-# A batch goes through in parts of like length, which bounds memory and saves padding.
-POSITIONS_AT_ONCE = {"cpu": 320, "cuda": 4096}
+# Items are sorted by length within this many batches, so that a batch needs little padding.
+SORTED_BATCHES = 16
 
 
-class Network(nn.Module):
-    """`forward` takes a sequence of examples, and gives a row of outputs for each."""
+class Learner(nn.Module):
+    """What the loop trains. Its items may be utterances or whole videos."""
 
-    def length(self, example: Example) -> int:
+    # A batch that pads to more positions goes through in parts, which bounds memory.
+    positions_at_once: ClassVar[dict[str, int]] = {"cpu": 2048, "cuda": 8192}
+    # Whether the learning rates warm up and then fall to zero, or stay as they are.
+    decays: ClassVar[bool] = True
+
+    def length(self, item: Any) -> int:
+        raise NotImplementedError
+
+    def losses(self, items: Sequence[Any]) -> torch.Tensor:
+        """One for each thing that the items give to learn."""
         raise NotImplementedError
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         raise NotImplementedError
 
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
 
-class Regression:
-    """Mean absolute error. Outputs are in standard units, so any scale of labels trains alike."""
-
-    outputs = 1
-
-    def __init__(self, labels: Sequence[Any]) -> None:
-        self.centre, self.spread = float(np.median(labels)), float(np.std(labels)) or 1.0
-
-    def loss(self, outputs: torch.Tensor, labels: Sequence[Any]) -> torch.Tensor:
-        wanted = outputs.new_tensor([(label - self.centre) / self.spread for label in labels])
-        return (outputs[:, 0] - wanted).abs().sum()
-
-    def predict(self, outputs: torch.Tensor) -> list[Label]:
-        return (outputs[:, 0].double() * self.spread + self.centre).tolist()
+    def parts(self, items: Sequence[Any]) -> Iterator[list[Any]]:
+        budget = self.positions_at_once[self.device.type]
+        for group in by_length(list(map(self.length, items)), budget):
+            yield [items[index] for index in group]
 
 
-class Classification:
-    """Cross-entropy over the training rows' classes. Others cannot be learnt, and add no loss."""
-
-    def __init__(self, labels: Sequence[Any]) -> None:
-        self.classes = sorted(set(labels))
-        self.outputs = len(self.classes)
-
-    def loss(self, outputs: torch.Tensor, labels: Sequence[Any]) -> torch.Tensor:
-        indices = [self.classes.index(label) if label in self.classes else -1 for label in labels]
-        wanted = torch.tensor(indices, device=outputs.device)
-        return nn.functional.cross_entropy(outputs, wanted, ignore_index=-1, reduction="sum")
-
-    def predict(self, outputs: torch.Tensor) -> list[Label]:
-        return [self.classes[index] for index in outputs.argmax(dim=1).tolist()]
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    train: Sequence[Any]
+    valid: Sequence[Any]
+    schedule: Schedule
+    # The part of the job's progress that it covers.
+    span: tuple[float, float] = (0.0, 1.0)
 
 
-def fit(build: Callable[[int], Network], lesson: Lesson) -> Outcome:
-    """Train the network that `build` makes for a number of outputs, and keep its best epoch."""
+def begin(lesson: Lesson) -> torch.device:
+    """Call it before building a network, whose first weights then depend on the seed alone."""
     device = choose_device(lesson.device)
-    labels = [example.label for example in lesson.train]
-    objective = Classification(labels) if isinstance(labels[0], str) else Regression(labels)
+    if device.type == "cuda":
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True, warn_only=True)
     torch.manual_seed(lesson.seed)
-    network = build(objective.outputs).to(device)
+    return device
 
-    epochs, batch_size = lesson.schedule.epochs, lesson.schedule.batch_size
-    steps = epochs * math.ceil(len(lesson.train) / batch_size)
-    rising = math.ceil(WARM_UP * steps)
-    optimiser = torch.optim.Adam(network.parameter_groups(), fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / rising, (steps - step) / max(steps - rising, 1))
-    )
 
-    def in_parts(examples: Sequence[Example]) -> Iterator[tuple[list[Example], torch.Tensor]]:
-        for group in by_length(list(map(network.length, examples)), POSITIONS_AT_ONCE[device.type]):
-            part = [examples[index] for index in group]
-            yield part, network(part)
+def train(learner: Learner, stage: Stage, lesson: Lesson) -> dict[str, Any]:
+    """Leave the learner with its best epoch's weights, and give the losses of all epochs."""
+    schedule, stepper = stage.schedule, _Stepper(learner, stage.schedule)
+    path = lesson.scratch / f"{stage.name}.pt"
+    bookmark = Bookmark(path, learner, [stepper.optimiser, stepper.scaler])
+    progress = bookmark.load()
+    lengths = list(map(learner.length, stage.train))
+    per_epoch = math.ceil(len(lengths) / schedule.batch_size)
+    steps, (start, end) = schedule.epochs * per_epoch, stage.span
 
-    def losses(examples: Sequence[Example]) -> Iterator[torch.Tensor]:
-        for part, outputs in in_parts(examples):
-            yield objective.loss(outputs, [example.label for example in part])
-
-    history: list[dict[str, float]] = []
-    best_loss, best_epoch, best_state = math.inf, 0, {}
-    shuffler = np.random.default_rng(lesson.seed)
-    for epoch in range(1, epochs + 1):
-        network.train()
-        order, train_loss = shuffler.permutation(len(lesson.train)), 0.0
-        for first in range(0, len(order), batch_size):
-            batch = [lesson.train[index] for index in order[first : first + batch_size]]
-            for loss in losses(batch):
-                (loss / len(batch)).backward()
-                train_loss += loss.item() / len(order)
-            nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM)
-            optimiser.step()
-            schedule.step()
-            optimiser.zero_grad()
-            lesson.report(schedule.last_epoch / (steps + 1), f"epoch {epoch} of {epochs}")
-
-        network.eval()
-        with torch.no_grad():
-            valid_loss = sum(loss.item() for loss in losses(lesson.valid)) / len(lesson.valid)
-        history.append({"epoch": epoch, "train_loss": train_loss, "valid_loss": valid_loss})
-        print(history[-1], flush=True)
-        if valid_loss < best_loss:
-            best_loss, best_epoch = valid_loss, epoch
-            for name, tensor in network.state_dict().items():
-                best_state[name] = tensor.to("cpu", copy=True).contiguous()
-    if not best_state:
+    while not _is_over(progress, schedule):
+        epoch = len(progress.history) + 1
+        batches = _batches(
+            lengths, schedule.batch_size, np.random.default_rng([lesson.seed, epoch])
+        )
+        learner.train()
+        for batch in batches[progress.step - (epoch - 1) * per_epoch :]:
+            _seed(lesson.seed, progress.step + 1)
+            rate = _rate(progress.step, steps) if learner.decays else 1.0
+            losses = stepper.step([stage.train[index] for index in batch], rate)
+            progress.step += 1
+            progress.loss_sum += losses.sum().item()
+            progress.loss_count += len(losses)
+            bookmark.save_if_due(progress)
+            share = start + (end - start) * progress.step / (steps + 1)
+            lesson.report(share, f"{stage.name}, epoch {epoch} of {schedule.epochs}")
+        _seed(lesson.seed, 0)
+        _end_epoch(learner, stage, progress)
+    if not progress.best_state:
         raise UserError("training diverged: the loss was never finite. Lower the learning rates.")
 
-    network.load_state_dict(best_state)
-    with atomic(lesson.folder / "model.safetensors") as temporary:
-        save_file(best_state, temporary)
-    predictions: dict[Example, Label] = {}
+    bookmark.save_finished(progress)
+    learner.load_state_dict(progress.best_state, strict=False)
+    learner.eval()
+    _seed(lesson.seed, 0)
+    return {"best_epoch": progress.best_epoch, "history": progress.history}
+
+
+class _Stepper:
+    def __init__(self, learner: Learner, schedule: Schedule) -> None:
+        self._learner, self._device = learner, learner.device.type
+        self._half = _half_type(learner.device) if schedule.mixed_precision else None
+        self.optimiser = torch.optim.AdamW(learner.parameter_groups(), weight_decay=0, fused=True)
+        self.scaler = torch.amp.GradScaler(self._device, enabled=self._half == torch.float16)
+        self._rates = [group["lr"] for group in self.optimiser.param_groups]
+
+    def step(self, batch: Sequence[Any], rate: float) -> torch.Tensor:
+        losses = []
+        for part in self._learner.parts(batch):
+            with torch.autocast(self._device, self._half, enabled=bool(self._half)):
+                own = self._learner.losses(part)
+            self.scaler.scale(own.sum() / len(batch)).backward()
+            losses.append(own.detach())
+        for group, full in zip(self.optimiser.param_groups, self._rates, strict=True):
+            group["lr"] = full * rate
+        self.scaler.unscale_(self.optimiser)
+        nn.utils.clip_grad_norm_(self._learner.parameters(), MAX_GRADIENT_NORM, foreach=True)
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        self.optimiser.zero_grad()
+        return torch.cat(losses)
+
+
+def _half_type(device: torch.device) -> torch.dtype | None:
+    """Only what the hardware has: emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else None
+
+
+def _seed(seed: int, step: int) -> None:
+    """Each step has its own seed, so a job that goes on draws what an unbroken one would."""
+    torch.manual_seed(int(np.random.SeedSequence([seed, step]).generate_state(1)[0]))
+
+
+def _rate(step: int, steps: int) -> float:
+    rising = math.ceil(WARM_UP * steps)
+    return min((step + 1) / rising, (steps - step) / max(steps - rising, 1))
+
+
+def _batches(lengths: Sequence[int], size: int, rng: np.random.Generator) -> list[list[int]]:
+    order, pool = rng.permutation(len(lengths)).tolist(), SORTED_BATCHES * size
+    for first in range(0, len(order), pool):
+        order[first : first + pool] = sorted(order[first : first + pool], key=lengths.__getitem__)
+    return [order[first : first + size] for first in rng.permutation(range(0, len(order), size))]
+
+
+def _is_over(progress: Progress, schedule: Schedule) -> bool:
+    epochs = len(progress.history)
+    waited = epochs - progress.best_epoch
+    return epochs >= schedule.epochs or waited >= (schedule.patience or math.inf)
+
+
+def _end_epoch(learner: Learner, stage: Stage, progress: Progress) -> None:
+    learner.eval()
     with torch.no_grad():
-        for part, outputs in in_parts(lesson.questions):
-            predictions |= zip(part, objective.predict(outputs), strict=True)
-    details = {"objective": vars(objective), "best_epoch": best_epoch, "history": history}
-    return Outcome([predictions[example] for example in lesson.questions], details)
+        loss = (
+            torch.cat([learner.losses(part) for part in learner.parts(stage.valid)]).mean().item()
+        )
+    epoch, train_loss = len(progress.history) + 1, progress.loss_sum / max(progress.loss_count, 1)
+    progress.history.append({"epoch": epoch, "train_loss": train_loss, "valid_loss": loss})
+    progress.loss_sum, progress.loss_count = 0.0, 0
+    print(stage.name, progress.history[-1], flush=True)
+    if loss < progress.best_loss:
+        progress.best_epoch, progress.best_loss = epoch, loss
+        state = changing_state(learner)
+        progress.best_state = {name: tensor.to("cpu", copy=True) for name, tensor in state.items()}

@@ -8,3 +8,6 @@ class Schedule(Section):
 
     epochs: int = Field(ge=1)
     batch_size: int = Field(ge=1)
+    # Training stops after this many epochs with no better validation loss.
+    patience: int | None = Field(default=None, ge=1)
+    mixed_precision: bool = True

@@ -17,6 +17,7 @@ Label = float | str | None
 class Example:
     row: int  # its place in the feature files
     id: str
+    video: str
     split: str
     text: str
     label: Label
@@ -38,7 +39,7 @@ def read_examples(corpus: Corpus, target: str, task: str) -> list[Example]:
         refuse(corpus.source, words_among_numbers(utterances, target))
         labels = list(map(cells.as_number, column))
     return [
-        Example(row, utterance.id, utterance.split, utterance.text, label)
+        Example(row, utterance.id, utterance.video, utterance.split, utterance.text, label)
         for row, (utterance, label) in enumerate(zip(utterances, labels, strict=True))
         if utterance.split
     ]

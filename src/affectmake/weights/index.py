@@ -75,7 +75,7 @@ class WeightsIndex:
         """The files, if they are on this machine. Nothing is verified."""
         model, own_file = request.model, request.own.path if request.own else None
         if model is None or model in FILES:
-            file = own_file or _find_file(FILES[str(model)])
+            file = own_file or (_find_file(FILES[model]) if model else None)
             return Weights(file.parent, file) if file else None
         if Path(model).is_absolute():
             return Weights(Path(model), own_file)
@@ -86,6 +86,8 @@ class WeightsIndex:
     def _get(self, request: Request) -> Weights:
         """The verified files, fetched if need be."""
         model = str(request.model)
+        if not (request.model or request.own):
+            raise Unavailable("it reads a file of your own: name that in its `weights.path`")
         if not (weights := self.find(request)):
             print(f"Fetching {model}", flush=True)
             try:

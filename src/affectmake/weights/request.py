@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 from pydantic import AfterValidator, StringConstraints
 
@@ -46,6 +46,8 @@ class Weighted(Section):
     """The settings of an extractor with weights. As it stands, they are the user's own file."""
 
     weights: OwnFile | None = None
+    # Whether the feature is unavailable until the user gives that file.
+    needs_own_file: ClassVar[bool] = False
 
     @property
     def source(self) -> str | None:
@@ -69,7 +71,9 @@ class Pretrained(Weighted):
 
 def requests_of(settings: Section) -> list[Request]:
     """The extractor's own weights, if it has any, and then its helpers'."""
-    if not (isinstance(settings, Weighted) and (settings.source or settings.weights)):
+    if not isinstance(settings, Weighted):
+        return []
+    if not (settings.source or settings.weights or settings.needs_own_file):
         return []
     return [Request(settings.source, settings.weights), *map(Request, settings.helpers)]
 

@@ -65,6 +65,13 @@ PINS = {
         441,
         "Apache-2.0",
     ),
+    "FacebookAI/roberta-base": Pin(
+        "e2da8e2f811d1448a5b465c236feacd80ffbac7b",
+        "5bde1d28afb363d0103324efeb5afc8b2b397fe5e04beabb9b1ef355255ade81",
+        ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"],
+        500,
+        "MIT",
+    ),
     "facebook/wav2vec2-base-960h": Pin(
         "22aad52d435eb6dbaf354bdad9b0da84ce7d6156",
         "8aa76ab2243c81747a1f832954586bc566090c83a0ac167df6f31f0fa917d74a",

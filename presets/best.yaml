@@ -1,0 +1,4 @@
+# Our own model, over three seeds.
+train:
+  models: [best]
+  seeds: [0, 1, 2]

@@ -1,0 +1,12 @@
+# DFF-ATMF (Chen, Luo, Xu and Ke 2020) on CMU-MOSEI, with the published settings.
+features: [librosa, logmel, bert]
+train:
+  models: [dff-atmf]
+  seeds: [0, 1, 2]
+  epochs: 50
+  patience: 50
+  batch_size: 32
+  redraw_valid: true # the paper joins train and valid, and holds out a tenth
+dff-atmf:
+  dropout: 0.3
+  classes: 2

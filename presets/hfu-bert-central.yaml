@@ -1,0 +1,7 @@
+# HFU-BERT's figure 4: each modality at the centre of the fusion.
+train:
+  models: []
+experiments:
+  central-text: {model: hfu-bert, central: text}
+  central-audio: {model: hfu-bert, central: audio}
+  central-face: {model: hfu-bert, central: face}

@@ -1,0 +1,9 @@
+# HFU-BERT's figures 3 and 7: the fusions (a) to (e).
+train:
+  models: []
+experiments:
+  a-full: {model: hfu-bert, fusion: full}
+  b-no-product: {model: hfu-bert, fusion: no-product}
+  c-no-attention: {model: hfu-bert, fusion: no-attention}
+  d-one-attention: {model: hfu-bert, fusion: one-attention}
+  e-no-join: {model: hfu-bert, fusion: no-join}

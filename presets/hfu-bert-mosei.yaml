@@ -1,0 +1,16 @@
+# HFU-BERT (Lee, Han and Ko 2021) on CMU-MOSEI, with the published settings.
+features: [is10, vggish, openface, vgg16, bert]
+vgg16: {model: vgg-face, blackout: true}
+resnet50: {model: vggface2, blackout: true}
+train:
+  models: [hfu-bert]
+  seeds: [0, 1, 2]
+  epochs: 1000 # the paper's best was epoch 196
+  patience: 300
+  batch_size: 48
+hfu-bert:
+  hidden: 768
+  encoder_lr: 1.0e-5
+  fusion_lr: 1.0e-5
+  max_pieces: 50
+  mlm_epochs: 3 # the paper gives no number

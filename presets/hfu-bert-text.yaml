@@ -1,0 +1,7 @@
+# HFU-BERT's figure 6: three text encoders. Give your word2vec file as `word2vec.weights.path`.
+train:
+  models: []
+experiments:
+  fine-tuned: {model: hfu-bert}
+  untrained: {model: hfu-bert, pretrained: false}
+  word2vec: {model: hfu-bert, vectors: word2vec}

@@ -1,0 +1,47 @@
+"""Our own model: strong encoders, the preceding utterances as context, and gated fusion."""
+
+from pydantic import Field
+
+from affectmake.extractors.base import MODALITIES
+from affectmake.models.base import Model, Needs, Offer, Unfit, inputs, text_encoder
+from affectmake.schema import Section
+from affectmake.training.lesson import Lesson, Outcome
+from affectmake.training.schedule import Schedule
+
+# Variants that config.yaml declares.
+TEXT, SPEECH = "best_text", "best_speech"
+
+
+class Best(Model):
+    name = "best"
+
+    class Settings(Section):
+        context: int = Field(2, ge=0, le=100)
+        frozen: float = Field(0.5, ge=0, le=1)
+        add_speech: bool = True
+        hidden: int = Field(256, ge=1, le=4096)
+        dropout: float = Field(0.2, ge=0, lt=1)
+        modality_dropout: float = Field(0.2, ge=0, lt=1)
+        encoder_lr: float = Field(5e-5, ge=0)
+        fusion_lr: float = Field(1e-3, gt=0)
+
+    def needs(self, offered: Offer) -> Needs:
+        if not inputs(offered, *MODALITIES):
+            raise Unfit("it needs a feature of text, audio or face")
+        encoder = text_encoder(offered)
+        features = inputs(offered, "audio", "face") + ([] if encoder else inputs(offered, "text"))
+        # An encoder that the user chose, perhaps for another language, is not replaced.
+        if encoder and offered[encoder].settings == offered[encoder].Settings():
+            encoder = TEXT
+        sounds = [offered[name].name for name in inputs(offered, "audio")]
+        if sounds and self.settings.add_speech and "speech" not in sounds:
+            features.append(SPEECH)
+        return Needs(features, encoder, context=bool(encoder and self.settings.context))
+
+    def schedule(self, needs: Needs) -> Schedule:
+        return Schedule(epochs=4 if needs.encoder else 20, batch_size=16)
+
+    def fit(self, lesson: Lesson) -> Outcome:
+        from affectmake.training.best import fit_best
+
+        return fit_best(lesson, self.settings)

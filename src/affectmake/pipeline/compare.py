@@ -1,0 +1,91 @@
+"""`affectmake compare`: two experiments on the same utterances, from the result tables alone."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from affectmake.errors import UserError, choose, count
+from affectmake.evaluation.intervals import Answers, with_spread
+from affectmake.evaluation.metrics import Scale
+from affectmake.files import read_json, sha256_of
+from affectmake.pipeline.output import Output
+from affectmake.tables import aligned, read_own_table
+
+# The first of these metrics that a target has tells its scale.
+TELLING: dict[str, Scale] = {
+    "accuracy": "classes",
+    "acc2_sims": "sims",
+    "acc2_has0": "sentiment",
+    "mae": "numbers",
+}
+
+
+def compare(out: Path, a: str, b: str, split: str) -> Iterator[str]:
+    """The lines of a table for each target that both have."""
+    _refuse_edited(Output(out))
+    metrics: dict[str, Any] = defaultdict(lambda: defaultdict(set))
+    for row in read_own_table(out / "metrics.csv"):
+        metrics[row["experiment"]][row["target"], row["split"]].add(row["metric"])
+    first, second = (choose(metrics, name, f"the experiments of {out}") for name in (a, b))
+    if not (targets := [t for t, own in first if own == split and (t, own) in second]):
+        raise UserError(f"{a} and {b} have no target in common with labels in the {split} split")
+
+    rows: dict[tuple[str, str], Any] = defaultdict(lambda: defaultdict(dict))
+    for row in read_own_table(out / "predictions.csv"):
+        if row["experiment"] in (a, b) and row["split"] == split and row["label"]:
+            by_seed = rows[row["experiment"], row["target"]]
+            by_seed[int(row["seed"])][row["id"]] = row["label"], row["prediction"]
+    video_of = {row["id"]: row["video"] for row in read_own_table(out / "utterances.csv")}
+    for target in targets:
+        scale, other = (_scale(own[target, split]) for own in (first, second))
+        if scale != other:
+            raise UserError(f"one of {a} and {b} takes '{target}' for classes, and one for numbers")
+        both = [_answers(scale, rows[name, target], video_of, out) for name in (a, b)]
+        shared = set(both[0].ids) & set(both[1].ids)
+        left, right = (answers.only(shared) for answers in both)
+        size = f"{count(len(shared), 'utterance')} of {count(left.video_count, 'video')}"
+        seeds = f"{len(left.guesses)} and {count(len(right.guesses), 'seed')}"
+        yield f"{target}, {split}: {size}, {seeds}"
+        yield from _table(a, b, left, right)
+
+
+def _refuse_edited(output: Output) -> None:
+    if not (output.root / "predictions.csv").is_file():
+        raise UserError(f"{output.root} has no predictions.csv. Train there first.")
+    digests = read_json(output.record("published")).get("tables", {})
+    digests["utterances.csv"] = read_json(output.record("utterances")).get("sha256")
+    for name in ("metrics.csv", "predictions.csv", "utterances.csv"):
+        if sha256_of(path := output.root / name) != digests.get(name):
+            raise UserError(f"{path} is not as a run left it. Repeat the run, which restores it.")
+
+
+def _scale(metrics: set[str]) -> Scale:
+    return next(scale for metric, scale in TELLING.items() if metric in metrics)
+
+
+def _answers(scale: Scale, by_seed: Any, video_of: dict[str, str], out: Path) -> Answers:
+    if any(own.keys() - video_of.keys() for own in by_seed.values()):
+        raise UserError(f"the corpus has changed since {out} got its predictions. Repeat the run.")
+    read = str if scale == "classes" else float
+    parsed = {
+        seed: {id_: (read(label), read(guess)) for id_, (label, guess) in own.items()}
+        for seed, own in by_seed.items()
+    }
+    return Answers.of(scale, parsed, video_of)
+
+
+def _table(a: str, b: str, left: Answers, right: Answers) -> Iterator[str]:
+    theirs = {estimate.metric: estimate for estimate in right.estimates()}
+    before, after = left.resampled(), right.resampled()
+    rows: list[tuple[str, ...]] = [("metric", a, b, "difference", "95% interval")]
+    reasons = set()
+    for ours in (estimate for estimate in left.estimates() if estimate.metric in theirs):
+        other = theirs[ours.metric]
+        low, high, withheld = left.interval(after[ours.metric] - before[ours.metric])
+        interval = "withheld" if withheld else f"{low:+.3f} to {high:+.3f}"
+        means = (with_spread(estimate.mean, estimate.sd) for estimate in (ours, other))
+        rows.append((ours.metric, *means, f"{other.mean - ours.mean:+.3f}", interval))
+        reasons.add(withheld)
+    yield from (f"  {line}" for line in aligned(rows))
+    yield from (f"  withheld: {reason}" for reason in sorted(reasons) if reason)

@@ -1,0 +1,104 @@
+"""From a run's experiments to its trials, with the baselines that they stand beside."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING
+
+from affectmake.models.base import Model, Needs, Unfit
+from affectmake.models.baselines import Probe
+from affectmake.models.trial import Trial
+from affectmake.settings import Experiment
+from affectmake.training.folds import make_folds
+
+if TYPE_CHECKING:
+    from affectmake.pipeline.plan import Plan
+
+
+def plan_trials(plan: "Plan") -> list[Trial]:
+    """Adds the features that they need to the plan, and the reasons for what is skipped."""
+    setup = plan.setup
+    folds_of = cache(
+        lambda target, task: make_folds(plan.corpus, target, task, setup.settings.train)
+    )
+
+    def trials_of(name: str, experiment: Experiment, tasks: dict[str, str]) -> Iterator[Trial]:
+        folds = [(target, fold) for target in tasks for fold in folds_of(target, tasks[target])]
+        if not folds:
+            return
+        model = experiment.model(experiment.settings)
+        needs = _needs(plan, name, experiment, model)
+        used = sorted({feature for feature in needs.features if plan.add_feature(feature)})
+        encoder = plan.feature(needs.encoder) if needs.encoder else None
+        for seed in dict.fromkeys(experiment.protocol.seeds):
+            for target, fold in folds:
+                yield Trial(
+                    experiment=name,
+                    target=target,
+                    seed=seed,
+                    model=model,
+                    schedule=experiment.protocol.over(model.schedule(needs)),
+                    features={feature: plan.features[feature] for feature in used},
+                    contents={feature: plan.contents[feature] for feature in used},
+                    encoder=encoder,
+                    has_context=needs.context,
+                    fold=fold,
+                )
+
+    trials: list[Trial] = []
+    all_tasks: dict[str, str] = {}
+    for name, experiment in setup.experiments.items():
+        tasks: dict[str, str] = dict.fromkeys(experiment.protocol.targets, experiment.protocol.task)
+        all_tasks = tasks | all_tasks
+        try:
+            trials += trials_of(name, experiment, tasks)
+        except Unfit as why:
+            plan.skipped_experiments[name] = str(why)
+    baselines: list[Trial] = []
+    for name, experiment in _baselines(plan):
+        try:
+            baselines += () if name in setup.experiments else trials_of(name, experiment, all_tasks)
+        except Unfit:
+            continue  # such as a probe in a run that makes word times alone
+    return [*baselines, *trials]
+
+
+def _baselines(plan: "Plan") -> list[tuple[str, Experiment]]:
+    """`probe` reads the run's features together. Each feature made also gets one of its own."""
+    baselines = list(plan.setup.baselines.items())
+    made = [name for name, feature in plan.features.items() if not feature.extractor.is_auxiliary]
+    if probe := plan.setup.baselines.get(Probe.name):
+        together = [name for name in made if name in plan.setup.settings.features]
+        alone = (name for name in made if [name] != together)
+        baselines += [(f"probe-{name}", replace(probe, features=[name])) for name in alone]
+    return baselines
+
+
+def _needs(plan: "Plan", name: str, experiment: Experiment, model: Model) -> Needs:
+    """An experiment that names its features or modalities gets all of them, or is skipped.
+
+    With fewer, its row in a table would stand for something else than its name says.
+    """
+    chosen = plan.setup.offer(experiment)
+    lacks = {feature: lack for feature in chosen if (lack := plan.lack(feature))}
+    if lacks and experiment.features is not None:
+        raise Unfit(f"the corpus has no {next(iter(lacks.values()))}")
+    offered = {feature: own for feature, own in chosen.items() if feature not in lacks}
+    unavailable = plan.unavailable.keys() & offered.keys()
+    plan.skipped |= {feature: plan.unavailable[feature] for feature in sorted(unavailable)}
+    # The encoder is chosen among all, so that no other stands in for one that is unavailable.
+    wanted = {model.needs(offered).encoder, *(experiment.features or ())}
+    _require(plan, wanted)
+    offered = {feature: own for feature, own in offered.items() if feature not in unavailable}
+    present = {own.modality for own in offered.values() if not own.is_auxiliary}
+    if absent := [own for own in experiment.modalities or () if own not in present]:
+        raise Unfit(f"it needs a feature of {absent[0]}")
+    needs = plan.setup.needs(name, model, offered)
+    _require(plan, set(needs.features))
+    return needs
+
+
+def _require(plan: "Plan", features: set[str | None]) -> None:
+    if lacking := [feature for feature in plan.unavailable if feature in features]:
+        plan.skipped |= {feature: plan.unavailable[feature] for feature in lacking}
+        raise Unfit(f"it needs {' and '.join(sorted(lacking))}")

@@ -1,0 +1,99 @@
+"""The network of `best`, from examples to outputs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from affectmake.extractors.base import MODALITIES
+from affectmake.networks.gated import GatedFusion, Summary
+from affectmake.networks.runtime import padding_mask
+from affectmake.networks.text import TextEncoder
+from affectmake.training.inputs import StandardFeature, standard_features
+from affectmake.training.lesson import Lesson, Outcome
+from affectmake.training.loop import begin
+from affectmake.training.network import Network, cut_texts, fit, padded, two_rates
+from affectmake.training.objectives import objective_for
+from affectmake.training.targets import Example
+
+# Each utterance of context may add this many word pieces. The nearest ones are kept.
+PIECES_PER_CONTEXT = 24
+SMOOTHING = 0.1
+# Of the rows of a feature, this many cost about as much memory as one word piece.
+ROWS_PER_POSITION = 16
+
+
+def fit_best(lesson: Lesson, settings: Any) -> Outcome:
+    device = begin(lesson)
+    encoder = TextEncoder(lesson.encoder) if lesson.encoder else None
+    features = standard_features(lesson, list(lesson.features))
+    outcome = fit(BestNetwork(encoder, features, lesson, settings).to(device), features, lesson)
+    if encoder:
+        outcome.problems.extend(cut_texts("best", encoder, lesson, None))
+    return outcome
+
+
+class BestNetwork(Network):
+    def __init__(
+        self,
+        encoder: TextEncoder | None,
+        features: dict[str, StandardFeature],
+        lesson: Lesson,
+        settings: Any,
+    ) -> None:
+        super().__init__(objective_for(lesson.train, SMOOTHING))
+        self.encoder, self._settings = encoder, settings
+        self._features = list(features.values())
+        self._before = {
+            example.row: video[max(place - settings.context, 0) : place]
+            for video in lesson.videos
+            for place, example in enumerate(video)
+        }
+        self.summaries = nn.ModuleList(
+            Summary(feature.width, settings.hidden, settings.dropout) for feature in self._features
+        )
+        modalities = [lesson.modalities[name] for name in features]
+        if encoder:
+            encoder.freeze(settings.frozen)
+            self.text = nn.Linear(encoder.width, settings.hidden)
+            modalities.append("text")
+        self.fusion = GatedFusion(
+            list(map(MODALITIES.index, modalities)), settings.hidden, settings.modality_dropout
+        )
+        self.head = nn.Linear(settings.hidden, self.objective.outputs)
+
+    def length(self, item: Example) -> int:
+        rows = max((feature.length(item.row) for feature in self._features), default=0)
+        return max(len(self._pieces(item)[0]) if self.encoder else 1, rows // ROWS_PER_POSITION)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return two_rates(self, self._settings.encoder_lr, self._settings.fusion_lr)
+
+    def forward(self, examples: Sequence[Example]) -> torch.Tensor:
+        vectors, present = [], []
+        for feature, summary in zip(self._features, self.summaries, strict=True):
+            own = [feature.rows(example.row) for example in examples]
+            values, _ = padded([rows.values for rows in own], self.device)
+            valid, _ = padded([np.asarray(rows.valid) for rows in own], self.device)
+            vectors.append(summary(values, valid))
+            present.append(valid.any(dim=1))
+        if self.encoder:
+            ids, lengths = zip(*map(self._pieces, examples), strict=True)
+            is_own = padding_mask(lengths, self.device)[..., None]
+            states = self.encoder(ids)[0][:, : max(lengths)].float()
+            vectors.append(self.text((states * is_own).sum(dim=1) / is_own.sum(dim=1)))
+            present.append(torch.tensor([bool(e.text) for e in examples], device=self.device))
+        return self.head(self.fusion(torch.stack(vectors, 1).float(), torch.stack(present, 1)))
+
+    def _pieces(self, example: Example) -> tuple[list[int], int]:
+        assert self.encoder
+        context = " ".join(_cased(other.text) for other in self._before[example.row] if other.text)
+        most = PIECES_PER_CONTEXT * self._settings.context
+        return self.encoder.tokenizer.with_context(_cased(example.text), context, most)
+
+
+def _cased(text: str) -> str:
+    """A cased encoder spells out transcripts in capitals, such as CMU-MOSI's."""
+    return text.lower() if text.isupper() else text

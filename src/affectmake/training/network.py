@@ -1,0 +1,81 @@
+"""A network that predicts each utterance's label, and the steps from a lesson to its outcome."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.utils.rnn import pad_sequence
+
+from affectmake.errors import Problem
+from affectmake.networks.runtime import padding_mask
+from affectmake.training.inputs import StandardFeature, save_checkpoint
+from affectmake.training.lesson import Lesson, Outcome
+from affectmake.training.loop import Learner, Stage, train
+from affectmake.training.objectives import Objective
+from affectmake.training.targets import Example, Label
+
+
+class Network(Learner):
+    """`forward` takes a sequence of examples, and gives a row of outputs for each."""
+
+    def __init__(self, objective: Objective) -> None:
+        super().__init__()
+        self.objective = objective
+
+    def losses(self, items: Sequence[Example]) -> torch.Tensor:
+        return self.objective.losses(self(items), [example.label for example in items])
+
+
+def fit(
+    network: Network,
+    features: Mapping[str, StandardFeature],
+    lesson: Lesson,
+    span: tuple[float, float] = (0.0, 1.0),
+) -> Outcome:
+    """Train the network, keep its best epoch, and answer the lesson's questions."""
+    stage = Stage("model", lesson.train, lesson.valid, lesson.schedule, span)
+    details = {
+        "objective": vars(network.objective),
+        "stages": {"model": train(network, stage, lesson)},
+    }
+    save_network(network, features, lesson)
+    predictions: dict[Example, Label] = {}
+    with torch.no_grad():
+        for part in network.parts(lesson.questions):
+            predictions |= zip(part, network.objective.predict(network(part)), strict=True)
+    return Outcome([predictions[example] for example in lesson.questions], details)
+
+
+def save_network(
+    network: nn.Module, features: Mapping[str, StandardFeature], lesson: Lesson
+) -> None:
+    state = {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
+    save_checkpoint(state, {name: own.standard for name, own in features.items()}, lesson)
+
+
+def two_rates(network: nn.Module, encoder: float, rest: float) -> list[dict[str, Any]]:
+    """A pretrained `encoder` learns more slowly than what is new."""
+    groups: dict[bool, list[nn.Parameter]] = {}
+    for name, parameter in network.named_parameters():
+        if parameter.requires_grad:
+            groups.setdefault(name.startswith("encoder."), []).append(parameter)
+    return [{"params": own, "lr": encoder if is_old else rest} for is_old, own in groups.items()]
+
+
+def cut_texts(
+    model: str, encoder: Any, lesson: Lesson, most: int | None
+) -> Iterator[tuple[str, Problem]]:
+    cut = Problem(model, "more text than the model takes; it read the start only")
+    for example in [*lesson.train, *lesson.questions]:
+        if len(encoder.tokenizer.windows(example.text, most)) > 1:
+            yield example.id, cut
+
+
+def padded(
+    sequences: Sequence[np.ndarray], device: torch.device
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """A batch as long as its longest member, and the mask of its real positions."""
+    batch = pad_sequence(list(map(torch.from_numpy, sequences)), batch_first=True)
+    return batch.to(device), padding_mask(list(map(len, sequences)), device)

@@ -1,0 +1,66 @@
+"""How far a stage of training has come, kept on disk so that a killed job goes on from there."""
+
+import math
+import pickle
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from affectmake.files import atomic
+
+SAVE_SECONDS = 45.0
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    # Of the epoch under way.
+    loss_sum: float = 0.0
+    loss_count: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)
+    best_epoch: int = 0
+    best_loss: float = math.inf
+    best_state: dict[str, torch.Tensor] = field(default_factory=dict)
+
+
+def changing_state(network: nn.Module) -> dict[str, torch.Tensor]:
+    """All but the frozen parameters."""
+    frozen = {name for name, tensor in network.named_parameters() if not tensor.requires_grad}
+    return {name: tensor for name, tensor in network.state_dict().items() if name not in frozen}
+
+
+class Bookmark:
+    """One file holds all, so its parts cannot be from different moments."""
+
+    def __init__(self, path: Path, network: nn.Module, helpers: list[Any]) -> None:
+        self._path, self._network, self._helpers = path, network, helpers
+        self._due = time.monotonic() + SAVE_SECONDS
+
+    def load(self) -> Progress:
+        try:
+            saved = torch.load(self._path, "cpu", weights_only=True)
+        except (OSError, EOFError, RuntimeError, pickle.UnpicklingError):  # none yet, or damaged
+            return Progress()
+        self._network.load_state_dict(saved["network"], strict=False)
+        for helper, state in zip(self._helpers, saved["helpers"], strict=False):
+            if state:  # a loss scaler that was off has none
+                helper.load_state_dict(state)
+        print(f"going on from step {saved['progress']['step']}", flush=True)
+        return Progress(**saved["progress"])
+
+    def save_if_due(self, progress: Progress) -> None:
+        if time.monotonic() >= self._due:
+            helpers = [helper.state_dict() for helper in self._helpers]
+            self._save(progress, changing_state(self._network), helpers)
+
+    def save_finished(self, progress: Progress) -> None:
+        self._save(progress, {}, [])
+
+    def _save(self, progress: Progress, network: dict[str, Any], helpers: list[Any]) -> None:
+        with atomic(self._path) as temporary, temporary.open("wb") as file:
+            torch.save({"progress": vars(progress), "network": network, "helpers": helpers}, file)
+        self._due = time.monotonic() + SAVE_SECONDS
