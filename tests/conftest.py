@@ -1,5 +1,7 @@
 import os
+import shutil
 import string
+from functools import partial
 
 import pytest
 
@@ -24,6 +26,30 @@ def tiny_bert(tmp_path_factory):
     config = BertConfig(vocab_size=len(pieces), num_hidden_layers=1, num_attention_heads=2, **sizes)
     BertModel(config).save_pretrained(folder)
     return str(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_bert_with_head(tiny_bert, tmp_path_factory):
+    """The same as a masked language model."""
+    import torch
+    from transformers import BertForMaskedLM
+
+    folder = shutil.copytree(tiny_bert, tmp_path_factory.mktemp("with_head") / "model")
+    torch.manual_seed(0)
+    BertForMaskedLM.from_pretrained(tiny_bert).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture
+def teach(tmp_path, tiny_bert, monkeypatch):
+    """Trains small models on some rows."""
+    from lessons import Taught, align_evenly
+
+    from affectmake.extractors.words import Words
+
+    monkeypatch.setattr(Words, "load", lambda self, device: self.number_columns(1))
+    monkeypatch.setattr(Words, "extract", align_evenly)
+    return partial(Taught, tmp_path, tiny_bert)
 
 
 @pytest.fixture(scope="session")

@@ -1,158 +1,130 @@
-import json
+"""The loop and the protocol."""
+
+import operator
+from collections import Counter
 
 import numpy as np
 import pytest
-from affectmake.training.aligned import pool
-from affectmake.training.metrics import class_scores, regression_scores
-from safetensors.numpy import load_file
-from sklearn import metrics as reference
-from support import RATE, TOYS, read_problems, read_rows, run_here, write_media, write_rows
+from lessons import are_equal, signed_rows
+from support import read_rows
 
 from affectmake.errors import UserError
 from affectmake.extractors import Rows
-from affectmake.extractors.words import Words
-from affectmake.memo import FileMemo
-from affectmake.pipeline.plan import make_plan
-from affectmake.settings import load_setup
-
-SPLITS = ["train"] * 48 + ["valid"] * 16 + ["test"] * 16
-
-
-@pytest.fixture
-def train(tmp_path, tiny_bert, monkeypatch):
-    """Trains a small HFU-BERT. In place of the aligner, each word takes half a second."""
-
-    def evenly(self, sounds):
-        return [
-            Rows(
-                np.ones((len(w), 1)),
-                (np.arange(len(w))[:, None] + [0, 1]) / 2,
-                None,
-                w,
-                range(len(w)),
-            )
-            for w in (sound.text.split() for sound in sounds)
-        ]
-
-    monkeypatch.setattr(
-        Words, "load", lambda self, device: setattr(self, "columns", ["confidence"])
-    )
-    monkeypatch.setattr(Words, "extract", evenly)
-
-    def run(rows, out="out", features="level", **train):
-        small = {"hidden": 32, "blocks": 1, "dropout": 0, "encoder_lr": 1e-3, "fusion_lr": 3e-3}
-        settings = {"hfu-bert": small, "train": {"epochs": 2, "batch_size": 8} | train}
-        settings |= {name: {"model": tiny_bert} for name in ("bert", "words")}
-        corpus = write_rows(tmp_path / "utterances.csv", rows)
-        plan = run_here(corpus, tmp_path / out, features=features, plugins=[TOYS], **settings)
-        scores = {(r["split"], r["metric"]): r for r in read_rows(tmp_path / out / "metrics.csv")}
-        return scores, plan.trials[0].folder(plan.setup.store)
-
-    return run
+from affectmake.training import loop, resume
+from affectmake.training.inputs import pool
 
 
 @pytest.fixture
 def rows(tmp_path):
-    """The label is the first word's sign plus that of its sound, whose overall mean is zero."""
-    for name, sign in [("rise", -1), ("fall", 1)]:
-        write_media(tmp_path / f"{name}.wav", sound=sign * np.repeat([0.5, -0.5], RATE // 2))
-    kinds = [
-        ("good a", "fall", 2),
-        ("good a", "rise", 0),
-        ("bad a", "fall", 0),
-        ("bad a", "rise", -2),
-    ]
-    return [
-        {
-            "id": f"u{n}",
-            "video": n,
-            "text": text,
-            "media": f"{sound}.wav",
-            "label": label,
-            "split": split,
-        }
-        for n, (split, (text, sound, label)) in enumerate(zip(SPLITS, kinds * 20, strict=True))
-    ]
+    return signed_rows(tmp_path, operator.add)
 
 
-def test_regression_learns_from_word_aligned_sound_and_keeps_its_best_epoch(train, rows):
-    scores, folder = train(rows, epochs=25)
-    assert float(scores["test", "mae"]["value"]) < 0.3
-    details = json.loads((folder / "result.json").read_text())["details"]
-    best = min(details["history"], key=lambda epoch: epoch["valid_loss"])
-    assert details["best_epoch"] == best["epoch"]
-    assert float(scores["valid", "mae"]["value"]) == pytest.approx(
-        details["objective"]["spread"] * best["valid_loss"], abs=1e-5
-    )
-
-    text_alone, _ = train(rows, features="bert", epochs=5)
-    assert float(text_alone["test", "mae"]["value"]) > 0.99
-
-
-def test_the_checkpoint_is_chosen_on_validation(train, rows):
+def test_validation_chooses_the_epoch_and_ends_training(teach, rows):
     """With validation labels turned round, the more is learnt, the worse the epoch."""
     turned = [row | {"label": -row["label"]} if row["split"] == "valid" else row for row in rows]
-    scores, folder = train(turned, epochs=25)
-    history = json.loads((folder / "result.json").read_text())["details"]["history"]
-    assert 2**0.5 * history[-1]["valid_loss"] > 1.8
-    assert float(scores["valid", "mae"]["value"]) < 1.5
+    run = teach(turned, "hfu-bert", train={"epochs": 50, "patience": 8})
+    stage, spread = run.details["stages"]["model"], run.details["objective"]["spread"]
+    losses = [spread * epoch["valid_loss"] for epoch in stage["history"]]
+    assert len(losses) == stage["best_epoch"] + 8 and losses[-1] > min(losses) + 0.2
+    assert run.score("mae", "valid") == pytest.approx(min(losses), abs=1e-5)
 
 
-def test_classification_with_blank_and_lost_rows(train, rows, tmp_path):
-    rows = [row | {"label": {2: "happy", 0: "none", -2: "sad"}[row["label"]]} for row in rows]
-    rows[0]["label"] = "Happy"
-    rows[-1]["label"], rows[-2]["media"], rows[-3]["text"] = "", "gone.wav", "good bad " * 40
-    scores, _ = train(rows, epochs=25)
-    assert (
-        float(scores["test", "accuracy"]["value"]) > 0.9 and scores["test", "accuracy"]["n"] == "14"
-    )
-    predictions = {row["id"]: row for row in read_rows(tmp_path / "out" / "predictions.csv")}
-    assert "u78" not in predictions and predictions["u79"]["label"] == ""
-    assert {row["prediction"] for row in predictions.values()} == {"happy", "none", "sad"}
-    assert "read its start only" in read_problems(tmp_path / "out")["u77"][-1]
+@pytest.mark.parametrize(("model", "kills"), [("best", [3, 6, 10]), ("dff-atmf", [2, 6, 9, 15])])
+def test_a_killed_job_goes_on_to_the_same_weights(teach, rows, monkeypatch, model, kills):
+    steps, step = [], loop._Stepper.step
+
+    def counted(*arguments):
+        if len(steps) in pending:
+            pending.remove(len(steps))
+            raise KeyboardInterrupt
+        steps.append(None)
+        return step(*arguments)
+
+    monkeypatch.setattr(loop._Stepper, "step", counted)
+    monkeypatch.setattr(resume, "SAVE_SECONDS", 0)
+    pending = []
+    unbroken, needed = teach(rows, model, "unbroken", own={"dropout": 0.3}), len(steps)
+    steps.clear()
+    pending += kills
+    while pending:
+        with pytest.raises(KeyboardInterrupt):
+            teach(rows, model, own={"dropout": 0.3})
+    run = teach(rows, model, own={"dropout": 0.3})
+    assert len(steps) == needed
+    assert are_equal(run.weights, unbroken.weights) and run.details == unbroken.details
+    assert not list(run.folder.glob(".*"))
 
 
-def test_test_rows_change_no_weight_and_bert_is_fine_tuned(train, rows, tmp_path, tiny_bert):
-    write_media(tmp_path / "other.wav", sound=np.full(RATE, 0.9))
-    changed = {"label": 3, "media": "other.wav", "text": "new words"}
-    other = [row | changed if row["split"] == "test" else row for row in rows]
-    a, b, reseeded = (
-        load_file(folder / "model.safetensors")
-        for _, folder in (train(rows), train(other), train(rows, seeds=[1]))
-    )
-    assert all(np.array_equal(a[name], b[name]) for name in a)
-    assert not np.array_equal(a["head.1.weight"], reseeded["head.1.weight"])
-    name = "encoder.layer.0.output.dense.weight"
-    assert not np.allclose(
-        a[f"encoder.model.{name}"], load_file(f"{tiny_bert}/model.safetensors")[name]
-    )
+def test_a_damaged_bookmark_starts_the_stage_anew(teach, rows):
+    first = teach(rows, "best")
+    weights = first.weights
+    (first.folder / "result.json").unlink()
+    (first.folder / ".scratch").mkdir()
+    (first.folder / ".scratch" / "model.pt").write_bytes(b"PK\3\4 cut short")
+    assert are_equal(teach(rows, "best").weights, weights)
 
 
-def test_padding_changes_no_prediction(train, rows, tmp_path):
-    def predictions(rows, out):
-        train(rows, out)
-        return {
-            r["id"]: float(r["prediction"]) for r in read_rows(tmp_path / out / "predictions.csv")
-        }
+def test_adding_a_row_trains_only_that_row(teach, rows):
+    def trained(**experiments):
+        train = {"baselines": ["majority", "probe"], "seeds": [0, 1]}
+        train["epochs"] = 3 if "longer" in experiments else 2
+        plan = teach(rows, "mean", train=train, experiments=experiments).plan
+        return {trial.title for trial in plan.untrained}
 
-    plain = predictions(rows, "plain")
-    padded = predictions([*rows, rows[-1] | {"id": "long", "text": "abcdefghij klmnop"}], "padded")
-    assert {id_: padded[id_] for id_ in plain} == pytest.approx(plain, abs=1e-5)
+    assert len(trained()) == 6
+    added = trained(x={"model": "mean", "nudge": 1})
+    assert added == {"x (label, seed 0)", "x (label, seed 1)"}
+    assert all("seed" in title for title in trained(longer={"model": "mean"}))  # no baseline
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_cross_validation_keeps_each_speaker_on_one_side(teach, rows, seed):
+    rng = np.random.default_rng(seed)
+    speakers, folds = int(rng.integers(3, 15)), int(rng.integers(2, 8))
+    rows = [row | {"speaker": f"s{n % speakers}"} for n, row in enumerate(rows)]
+    rows[0] |= {"speaker": "unlabelled", "label": ""}
+    run = teach(rows, "probe", train={"cross_validate": "Speaker", "folds": folds})
+    assert len(run.plan.trials) == min(folds, speakers)
+    speaker_of = {row["id"]: row["speaker"] for row in rows}
+    for trial in run.plan.trials:
+        sides = {(speaker_of[e.id], e.split) for e in trial.fold.examples}
+        assert len(sides) == speakers + 1 and len({split for _, split in sides}) == 3
+    predicted = Counter((row["split"], row["id"]) for row in read_rows(run.out / "predictions.csv"))
+    assert set(predicted.values()) == {1} and all(("test", id_) in predicted for id_ in speaker_of)
+    sizes = {(row["split"], row["metric"]): row["n"] for row in read_rows(run.out / "metrics.csv")}
+    assert sizes["test", "mae"] == "79" and run.score("mae") < 0.2
+
+
+def test_a_split_of_ones_own(teach, rows):
+    def videos(**train):
+        examples = teach(rows, "majority", train=train).plan.trials[0].fold.examples
+        return [{e.video for e in examples if e.split == s} for s in ("train", "valid", "test")]
+
+    train, valid, test = videos(redraw_valid=True)
+    assert (len(train), len(valid), test) == (14, 2, {"16", "17", "18", "19"})
+    train, valid, test = videos(test_videos=[0, 1, "absent"])
+    assert (len(train), len(valid), test) == (16, 2, {"0", "1"})
 
 
 @pytest.mark.parametrize(
-    ("chosen", "made"),
-    [("is10", ["is10"]), ("librosa", ["librosa", "words"]), ("bert", ["bert"])],
+    ("train", "message"),
+    [
+        ({"cross_validate": "speeker"}, "did you mean 'speaker'?"),
+        ({"cross_validate": "speaker"}, "'speaker' is blank for 80 utterances, such as u0"),
+        ({"cross_validate": "text"}, "'text' has 2 values"),
+        ({"cross_validate": "video", "redraw_valid": True}, "goes with neither"),
+        ({"test_videos": ["absent"]}, "has none of them"),
+        ({"test_videos": list(range(19))}, "no usable utterance in the train split"),
+    ],
 )
-def test_word_times_are_added_only_where_frames_need_them(rows, tmp_path, chosen, made):
-    corpus = write_rows(tmp_path / "utterances.csv", rows)
-    setup = load_setup([{"corpus": corpus, "out": tmp_path / "out", "features": chosen}])
-    assert list(make_plan(setup, FileMemo(tmp_path / "memo"), may_fetch=False).features) == made
+def test_splits_that_cannot_be_made(teach, rows, train, message):
+    with pytest.raises(UserError, match=message):
+        teach(rows, "majority", train=train)
 
 
-def test_no_validation_rows(train, rows):
+def test_no_validation_rows(teach, rows):
     with pytest.raises(UserError, match="no usable utterance in the valid split"):
-        train([row for row in rows if row["split"] != "valid"])
+        teach([row for row in rows if row["split"] != "valid"], "best")
 
 
 def test_pooling_weighs_by_overlap_and_skips_invalid_rows():
@@ -161,36 +133,3 @@ def test_pooling_weighs_by_overlap_and_skips_invalid_rows():
     values, present = pool(rows, np.array([[0.5, 2.5], [2.2, 2.8], [np.nan, np.nan]]))
     assert values.ravel().tolist() == pytest.approx([3, 0, 2.5])
     assert present.tolist() == [True, False, True]
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_metrics_equal_scikit_learns(seed):
-    rng = np.random.default_rng(seed)
-    truth, guess = rng.integers(-15, 16, 60) / 5, rng.normal(0, 2, 60)
-    ours = {score.metric: score.value for score in regression_scores(truth, guess, sentiment=True)}
-    signed = truth != 0
-    concordance = 2 * np.cov(truth, guess, bias=True)[0, 1]
-    assert ours == pytest.approx(
-        {
-            "mae": reference.mean_absolute_error(truth, guess),
-            "corr": np.corrcoef(truth, guess)[0, 1],
-            "ccc": concordance / (reference.mean_squared_error(truth, guess) + concordance),
-            "acc2_has0": reference.accuracy_score(truth >= 0, guess >= 0),
-            "f1_has0": reference.f1_score(truth >= 0, guess >= 0, average="weighted"),
-            "acc2_non0": reference.accuracy_score(truth[signed] > 0, guess[signed] > 0),
-            "f1_non0": reference.f1_score(truth[signed] > 0, guess[signed] > 0, average="weighted"),
-            "acc5": reference.accuracy_score(truth.clip(-2, 2).round(), guess.clip(-2, 2).round()),
-            "acc7": reference.accuracy_score(truth.round(), guess.clip(-3, 3).round()),
-        }
-    )
-
-    truth, guess = rng.choice(list("abcd"), 40), rng.choice(list("abc"), 40)
-    ours = {score.metric: score.value for score in class_scores(truth, guess)}
-    assert ours["balanced_accuracy"] == pytest.approx(
-        reference.balanced_accuracy_score(truth, guess)
-    )
-    for average in ("macro", "weighted"):
-        assert ours[f"{average}_f1"] == pytest.approx(
-            reference.f1_score(truth, guess, average=average)
-        )
-    assert ours["f1:b"] == pytest.approx(reference.f1_score(truth == "b", guess == "b"))

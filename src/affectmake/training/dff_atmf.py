@@ -11,7 +11,7 @@ from torch import nn
 from affectmake.errors import UserError
 from affectmake.files import atomic
 from affectmake.networks.sentiment import MultimodalAttention
-from affectmake.training.inputs import matrix_on_disk, standard_features
+from affectmake.training.inputs import Standard, matrix_on_disk, standard_features
 from affectmake.training.lesson import HELD_OUT, Lesson, Outcome
 from affectmake.training.loop import Learner, Stage, begin, train
 from affectmake.training.network import padded, save_network
@@ -42,11 +42,12 @@ def fit_dff_atmf(lesson: Lesson, settings: Any) -> Outcome:
     }
     schedule = lesson.schedule.model_copy(update={"batch_size": settings.encoder_batch_size})
     stages, vectors, share = {}, {}, ENCODERS_SHARE / len(encoders)
+    standards = {name: feature.standard for name, feature in features.items()}
     for number, (name, encoder) in enumerate(encoders.items()):
         span = (number * share, (number + 1) * share)
         stage = Stage(name, lesson.train, lesson.valid, schedule, span)
         stages[name] = train(encoder.to(device), stage, lesson)
-        vectors[name] = _vectors(encoder, lesson)
+        vectors[name], standards[f"{name} vectors"] = _vectors(encoder, lesson)
 
     fusion = _Fusion(vectors, objective, settings).to(device)
     taught, chosen_on = (
@@ -55,7 +56,7 @@ def fit_dff_atmf(lesson: Lesson, settings: Any) -> Outcome:
     )
     stage = Stage("fusion", taught, chosen_on, lesson.schedule, (ENCODERS_SHARE, 1))
     stages["fusion"] = train(fusion, stage, lesson)
-    save_network(nn.ModuleDict({**encoders, "fusion": fusion}), features, lesson)
+    save_network(nn.ModuleDict({**encoders, "fusion": fusion}), standards, lesson)
     predictions = dict(_answer(fusion, lesson))
     details = {"objective": vars(objective), "stages": stages}
     return Outcome([predictions[example] for example in lesson.questions], details)
@@ -105,13 +106,16 @@ def _videos(lesson: Lesson, splits: Sequence[str]) -> list[Video]:
 
 
 @torch.no_grad()
-def _vectors(encoder: Encoder, lesson: Lesson) -> np.ndarray:
+def _vectors(encoder: Encoder, lesson: Lesson) -> tuple[np.ndarray, Standard]:
     """By row. Each split is batched alone, so that no other can change even its rounding."""
     vectors = matrix_on_disk(lesson, lesson.examples[-1].row + 1, encoder.width)
     for split in ("train", *HELD_OUT):
         for part in encoder.parts([e for e in lesson.examples if e.split == split]):
             vectors[[example.row for example in part]] = encoder.vectors(part).cpu().numpy()
-    return vectors
+    standard = Standard(encoder.width, (vectors[None, example.row] for example in lesson.train))
+    for vector in vectors[:, None]:
+        vector[:] = standard(vector, np.ones(1))
+    return vectors, standard
 
 
 @torch.no_grad()

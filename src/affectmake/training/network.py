@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from affectmake.errors import Problem
 from affectmake.networks.runtime import padding_mask
-from affectmake.training.inputs import StandardFeature, save_checkpoint
+from affectmake.training.inputs import Standard, StandardFeature, save_checkpoint
 from affectmake.training.lesson import Lesson, Outcome
 from affectmake.training.loop import Learner, Stage, train
 from affectmake.training.objectives import Objective
@@ -40,7 +40,7 @@ def fit(
         "objective": vars(network.objective),
         "stages": {"model": train(network, stage, lesson)},
     }
-    save_network(network, features, lesson)
+    save_network(network, {name: own.standard for name, own in features.items()}, lesson)
     predictions: dict[Example, Label] = {}
     with torch.no_grad():
         for part in network.parts(lesson.questions):
@@ -48,11 +48,9 @@ def fit(
     return Outcome([predictions[example] for example in lesson.questions], details)
 
 
-def save_network(
-    network: nn.Module, features: Mapping[str, StandardFeature], lesson: Lesson
-) -> None:
+def save_network(network: nn.Module, standards: Mapping[str, Standard], lesson: Lesson) -> None:
     state = {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
-    save_checkpoint(state, {name: own.standard for name, own in features.items()}, lesson)
+    save_checkpoint(state, standards, lesson)
 
 
 def two_rates(network: nn.Module, encoder: float, rest: float) -> list[dict[str, Any]]:

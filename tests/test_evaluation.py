@@ -1,0 +1,130 @@
+"""Metrics against their references, intervals, and comparisons."""
+
+import operator
+import re
+
+import numpy as np
+import pytest
+import torch
+from checkpoints import from_package
+from lessons import signed_rows
+from sklearn import metrics as reference
+from support import cli, read_rows
+
+from affectmake.errors import UserError
+from affectmake.evaluation.intervals import Answers
+from affectmake.evaluation.metrics import scale_of, scores
+from affectmake.pipeline.compare import compare
+
+MMSA_NAMES = {
+    "MOSI": {"Has0_acc_2": "acc2_has0", "Has0_F1_score": "f1_has0", "Non0_acc_2": "acc2_non0"}
+    | {"Non0_F1_score": "f1_non0", "Mult_acc_5": "acc5", "Mult_acc_7": "acc7"},
+    "SIMS": {f"Mult_acc_{n}": f"acc{n}_sims" for n in (2, 3, 5)} | {"F1_score": "f1_sims"},
+}
+
+
+def plain(truth, guess, scale):
+    return {score.metric: score.values[0] for score in scores(truth, guess, scale)}
+
+
+def answers(truth, guesses, videos, scale="numbers"):
+    by_seed = {
+        seed: {f"u{n}": pair for n, pair in enumerate(zip(truth, guess, strict=True))}
+        for seed, guess in enumerate(guesses)
+    }
+    return Answers.of(scale, by_seed, {f"u{n}": str(video) for n, video in enumerate(videos)})
+
+
+@pytest.mark.parametrize(("name", "limit"), [("MOSI", 3), ("SIMS", 1)])
+def test_metrics_equal_mmsas(name, limit):
+    module = {}
+    exec(from_package("MMSA-2.2.1-py3-none-any.whl", "MMSA/utils/metricsTop.py"), module)
+    theirs_of = module["MetricsTop"]("regression").getMetics(name)
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        truth = rng.integers(-10 * limit, 10 * limit + 1, 200) / 10  # with zeros and halves
+        guess = np.where(
+            rng.random(200) < 0.3, rng.permutation(truth), truth + rng.normal(size=200)
+        )
+        guess = guess.clip(-1, 1) if name == "SIMS" else guess  # there MMSA clips before its MAE
+        theirs = theirs_of(torch.from_numpy(guess), torch.from_numpy(truth))
+        ours = plain(truth, guess, scale_of(truth))
+        names = MMSA_NAMES[name] | {"MAE": "mae", "Corr": "corr"}
+        assert {own: ours[names[own]] for own in theirs} == pytest.approx(theirs, abs=5.1e-5)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_other_metrics_equal_scikit_learns(seed):
+    rng = np.random.default_rng(seed)
+    truth, guess = rng.normal(1e6, 2, (2, 60))
+    twice = 2 * np.cov(truth, guess, bias=True)[0, 1]
+    concordance = twice / (truth.var() + guess.var() + (truth.mean() - guess.mean()) ** 2)
+    assert plain(truth, guess, "numbers")["ccc"] == pytest.approx(concordance)
+
+    truth, guess = rng.choice(list("abcd"), 40), rng.choice(list("abc"), 40)
+    ours = plain(truth, guess, "classes")
+    expected = {
+        "accuracy": reference.accuracy_score(truth, guess),
+        "balanced_accuracy": reference.balanced_accuracy_score(truth, guess),
+        "macro_f1": reference.f1_score(truth, guess, average="macro"),
+        "weighted_f1": reference.f1_score(truth, guess, average="weighted"),
+        "accuracy:b": reference.accuracy_score(truth == "b", guess == "b"),
+        "f1:b": reference.f1_score(truth == "b", guess == "b"),
+    }
+    assert {name: ours[name] for name in expected} == pytest.approx(expected)
+
+
+def test_what_is_not_defined_is_left_out():
+    constant = answers([0.0, 0.0, 0.0], [[0.1] * 3] * 3, range(3), "sentiment")
+    estimates = {estimate.metric: estimate for estimate in constant.estimates()}
+    assert not {"corr", "acc2_non0", "f1_non0"} & estimates.keys()
+    assert estimates["mae"][1:] == (pytest.approx(0.1), 0, 3, 3)
+
+
+def test_intervals_hold_the_truth_though_utterances_of_a_video_are_alike():
+    rng, videos = np.random.default_rng(0), np.repeat(np.arange(40), 10)
+
+    def coverage(groups):
+        held = []
+        for _ in range(100):
+            errors = 5 + rng.normal(size=40)[videos] + rng.normal(0, 0.2, 400)
+            own = answers(np.zeros(400), [errors], groups)
+            low, high, _ = own.interval(own.resampled()["mae"])
+            held.append(low < 5 < high)
+        return np.mean(held)
+
+    assert 0.87 < coverage(videos) < 1 and coverage(np.arange(400)) < 0.7
+
+
+def test_summary_and_comparison(teach, tmp_path):
+    rows = signed_rows(tmp_path, operator.add)
+    rows = [row | {"video": f"={row['id']}"} if row["split"] == "test" else row for row in rows]
+    train = {"seeds": [0, 1, 2], "baselines": ["majority", "probe"]}
+    out = teach(rows, "best", train=train).out
+    summary = {
+        (r["experiment"], r["split"], r["metric"]): r for r in read_rows(out / "summary.csv")
+    }
+    errors = [
+        float(row["value"])
+        for row in read_rows(out / "metrics.csv")
+        if (row["experiment"], row["split"], row["metric"]) == ("best", "test", "mae")
+    ]
+    row = summary["best", "test", "mae"]
+    assert float(row["mean"]) == pytest.approx(np.mean(errors)) and row["seeds"] == "3"
+    assert float(row["sd"]) == pytest.approx(np.std(errors, ddof=1))
+    assert float(row["low"]) < np.mean(errors) < float(row["high"]) and not row["withheld"]
+    few = summary["best", "valid", "mae"]
+    assert (few["low"], few["withheld"]) == ("", "only 4 videos; an interval needs 10")
+
+    said = cli("compare", out, "majority", "probe")
+    assert "label, test: 16 utterances of 16 videos" in said
+    difference, low, high = map(float, re.findall(r"[-+]\d\.\d+", said.splitlines()[2]))
+    assert low < difference < high < 0 and difference == pytest.approx(-1, abs=0.05)
+    # Paired: each experiment's own interval is wide, and that of no difference is a point.
+    assert "+0.000 to +0.000" in list(compare(out, "best", "best", "test"))[2]
+    assert "only 4 videos" in list(compare(out, "best", "probe", "valid"))[-1]
+    assert "did you mean 'probe'?" in cli("compare", out, "best", "prob", fails=True)
+    assert "no predictions.csv" in cli("compare", tmp_path, "a", "b", fails=True)
+    (out / "predictions.csv").write_text("experiment;target")
+    with pytest.raises(UserError, match=r"predictions\.csv is not as a run left it"):
+        list(compare(out, "best", "probe", "test"))
