@@ -109,10 +109,10 @@ dff-atmf:
 
 best:
   context: 2 # preceding utterances that the text encoder reads
-  frozen: 0.5 # the share of its layers that stay as they are
+  frozen: 0.0 # the share of its layers that stay as they are
   add_speech: true # adds best_speech to a run with audio features and no `speech`
   hidden: 256
-  dropout: 0.2
-  modality_dropout: 0.2
-  encoder_lr: 5.0e-5
-  fusion_lr: 1.0e-3
+  dropout: 0.5 # of the audio and face inputs
+  modality_dropout: 0.2 # the chance that training hides a whole modality
+  encoder_lr: 3.0e-5
+  fusion_lr: 3.0e-4

@@ -17,13 +17,13 @@ class Best(Model):
 
     class Settings(Section):
         context: int = Field(2, ge=0, le=100)
-        frozen: float = Field(0.5, ge=0, le=1)
+        frozen: float = Field(0.0, ge=0, le=1)
         add_speech: bool = True
         hidden: int = Field(256, ge=1, le=4096)
-        dropout: float = Field(0.2, ge=0, lt=1)
+        dropout: float = Field(0.5, ge=0, lt=1)
         modality_dropout: float = Field(0.2, ge=0, lt=1)
-        encoder_lr: float = Field(5e-5, ge=0)
-        fusion_lr: float = Field(1e-3, gt=0)
+        encoder_lr: float = Field(3e-5, ge=0)
+        fusion_lr: float = Field(3e-4, gt=0)
 
     def needs(self, offered: Offer) -> Needs:
         if not inputs(offered, *MODALITIES):

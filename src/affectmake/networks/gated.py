@@ -1,4 +1,4 @@
-"""The blocks of `best`: a feature's rows to one vector, and such vectors to one."""
+"""The fusion of `best`."""
 
 from collections.abc import Sequence
 
@@ -7,23 +7,6 @@ from torch import nn
 
 # Far below any score, and finite, so that a softmax over nothing gives no NaN.
 _NEVER = -1e9
-
-
-class Summary(nn.Module):
-    """The mean and the spread of the valid rows, weighted by attention."""
-
-    def __init__(self, inputs: int, width: int, dropout: float) -> None:
-        super().__init__()
-        self.rows = nn.Sequential(nn.Dropout(dropout), nn.Linear(inputs, width), nn.GELU())
-        self.attention = nn.Linear(width, 1)
-        self.output = nn.Sequential(nn.Dropout(dropout), nn.Linear(2 * width, width))
-
-    def forward(self, values: torch.Tensor, valid: torch.Tensor) -> torch.Tensor:
-        rows = self.rows(values).float()
-        weights = self.attention(rows).float().masked_fill(~valid[..., None], _NEVER).softmax(dim=1)
-        mean = (weights * rows).sum(dim=1)
-        spread = ((weights * (rows - mean[:, None]) ** 2).sum(dim=1) + 1e-4).sqrt()
-        return self.output(torch.cat([mean, spread], dim=-1))
 
 
 class GatedFusion(nn.Module):

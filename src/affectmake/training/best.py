@@ -8,28 +8,27 @@ import torch
 from torch import nn
 
 from affectmake.extractors.base import MODALITIES
-from affectmake.networks.gated import GatedFusion, Summary
+from affectmake.networks.gated import GatedFusion
 from affectmake.networks.runtime import padding_mask
 from affectmake.networks.text import TextEncoder
-from affectmake.training.inputs import StandardFeature, standard_features
 from affectmake.training.lesson import Lesson, Outcome
 from affectmake.training.loop import begin
-from affectmake.training.network import Network, cut_texts, fit, padded, two_rates
+from affectmake.training.network import Network, cut_texts, fit, two_rates
 from affectmake.training.objectives import objective_for
+from affectmake.training.summaries import Summaries
 from affectmake.training.targets import Example
 
 # Each utterance of context may add this many word pieces. The nearest ones are kept.
 PIECES_PER_CONTEXT = 24
 SMOOTHING = 0.1
-# Of the rows of a feature, this many cost about as much memory as one word piece.
-ROWS_PER_POSITION = 16
 
 
 def fit_best(lesson: Lesson, settings: Any) -> Outcome:
     device = begin(lesson)
     encoder = TextEncoder(lesson.encoder) if lesson.encoder else None
-    features = standard_features(lesson, list(lesson.features))
-    outcome = fit(BestNetwork(encoder, features, lesson, settings).to(device), features, lesson)
+    summaries = Summaries(lesson, [np.mean, np.std])
+    network = BestNetwork(encoder, summaries, lesson, settings).to(device)
+    outcome = fit(network, summaries.standards, lesson)
     if encoder:
         outcome.problems.extend(cut_texts("best", encoder, lesson, None))
     return outcome
@@ -39,22 +38,25 @@ class BestNetwork(Network):
     def __init__(
         self,
         encoder: TextEncoder | None,
-        features: dict[str, StandardFeature],
+        summaries: Summaries,
         lesson: Lesson,
         settings: Any,
     ) -> None:
         super().__init__(objective_for(lesson.train, SMOOTHING))
         self.encoder, self._settings = encoder, settings
-        self._features = list(features.values())
+        self._summaries = summaries
         self._before = {
             example.row: video[max(place - settings.context, 0) : place]
             for video in lesson.videos
             for place, example in enumerate(video)
         }
-        self.summaries = nn.ModuleList(
-            Summary(feature.width, settings.hidden, settings.dropout) for feature in self._features
+        self.features = nn.ModuleList(
+            nn.Sequential(
+                nn.Dropout(settings.dropout), nn.Linear(width, settings.hidden), nn.GELU()
+            )
+            for width in summaries.widths
         )
-        modalities = [lesson.modalities[name] for name in features]
+        modalities = list(lesson.modalities.values())
         if encoder:
             encoder.freeze(settings.frozen)
             self.text = nn.Linear(encoder.width, settings.hidden)
@@ -65,20 +67,17 @@ class BestNetwork(Network):
         self.head = nn.Linear(settings.hidden, self.objective.outputs)
 
     def length(self, item: Example) -> int:
-        rows = max((feature.length(item.row) for feature in self._features), default=0)
-        return max(len(self._pieces(item)[0]) if self.encoder else 1, rows // ROWS_PER_POSITION)
+        return len(self._pieces(item)[0]) if self.encoder else 1
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return two_rates(self, self._settings.encoder_lr, self._settings.fusion_lr)
 
     def forward(self, examples: Sequence[Example]) -> torch.Tensor:
-        vectors, present = [], []
-        for feature, summary in zip(self._features, self.summaries, strict=True):
-            own = [feature.rows(example.row) for example in examples]
-            values, _ = padded([rows.values for rows in own], self.device)
-            valid, _ = padded([np.asarray(rows.valid) for rows in own], self.device)
-            vectors.append(summary(values, valid))
-            present.append(valid.any(dim=1))
+        indices = [self._summaries.index_of[example.row] for example in examples]
+        values = torch.from_numpy(self._summaries.matrix[indices]).to(self.device)
+        blocks = values.split(self._summaries.widths, dim=1)
+        vectors = [project(block) for project, block in zip(self.features, blocks, strict=True)]
+        present = list(torch.from_numpy(self._summaries.present[indices].T).to(self.device))
         if self.encoder:
             ids, lengths = zip(*map(self._pieces, examples), strict=True)
             is_own = padding_mask(lengths, self.device)[..., None]

@@ -82,6 +82,8 @@ def standard_features(lesson: Lesson, names: Sequence[str]) -> dict[str, Standar
 
 def matrix_on_disk(lesson: Lesson, rows: int, width: int) -> np.ndarray:
     """Zeros that the system may page out, for what grows with the corpus."""
+    if not width:  # an empty file cannot be mapped
+        return np.zeros((rows, 0), np.float32)
     with tempfile.TemporaryFile(dir=lesson.folder) as file:
         return np.asarray(np.memmap(file, np.float32, "w+", shape=(rows, width)))
 

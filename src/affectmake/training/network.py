@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from affectmake.errors import Problem
 from affectmake.networks.runtime import padding_mask
-from affectmake.training.inputs import Standard, StandardFeature, save_checkpoint
+from affectmake.training.inputs import Standard, save_checkpoint
 from affectmake.training.lesson import Lesson, Outcome
 from affectmake.training.loop import Learner, Stage, train
 from affectmake.training.objectives import Objective
@@ -30,7 +30,7 @@ class Network(Learner):
 
 def fit(
     network: Network,
-    features: Mapping[str, StandardFeature],
+    standards: Mapping[str, Standard],
     lesson: Lesson,
     span: tuple[float, float] = (0.0, 1.0),
 ) -> Outcome:
@@ -40,7 +40,7 @@ def fit(
         "objective": vars(network.objective),
         "stages": {"model": train(network, stage, lesson)},
     }
-    save_network(network, {name: own.standard for name, own in features.items()}, lesson)
+    save_network(network, standards, lesson)
     predictions: dict[Example, Label] = {}
     with torch.no_grad():
         for part in network.parts(lesson.questions):

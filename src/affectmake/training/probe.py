@@ -1,32 +1,24 @@
 """Ridge or logistic regression on each utterance's mean row, as strong as validation allows."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from affectmake.store.feature_file import FeatureFile
-from affectmake.training.inputs import Standard, matrix_on_disk, save_checkpoint
+from affectmake.training.inputs import save_checkpoint
 from affectmake.training.lesson import Lesson, Outcome
-from affectmake.training.targets import Example
+from affectmake.training.summaries import Summaries
 
 # The strongest first: each fit starts from the one before, and a tie goes to the simpler model.
 PENALTIES = (1e5, 1e4, 1e3, 1e2, 1e1, 1.0)
-ROWS_AT_ONCE = 1024
 
 
 def fit_probe(lesson: Lesson) -> Outcome:
-    examples, trained = [*lesson.train, *lesson.questions], len(lesson.train)
-    widths = [len(file.columns) for file in lesson.features.values()]
-    matrix = matrix_on_disk(lesson, len(examples), sum(widths))
-    blocks = np.split(matrix, np.cumsum(widths)[:-1], axis=1)
-    standards = {
-        name: _fill(block, file, examples, trained)
-        for (name, file), block in zip(lesson.features.items(), blocks, strict=True)
-    }
+    summaries = Summaries(lesson, [np.mean])
+    matrix, trained = summaries.matrix, summaries.trained
     labels = np.array([example.label for example in lesson.train])
     is_valid = np.array([e.split == "valid" and e.label is not None for e in lesson.questions])
     truth = np.array([example.label for example in lesson.valid])
@@ -41,28 +33,9 @@ def fit_probe(lesson: Lesson) -> Outcome:
         weights = {"weight": model.coef_.copy(), "bias": np.array(model.intercept_, ndmin=1)}
         candidates.append((errors.mean(), -penalty, guess, weights))
     _, penalty, guess, weights = min(candidates, key=lambda candidate: candidate[:2])
-    save_checkpoint(weights, standards, lesson)
+    save_checkpoint(weights, summaries.standards, lesson)
     details = {"penalty": -penalty, "classes": np.unique(labels).tolist() if is_classes else None}
     return Outcome(guess.tolist(), details)
-
-
-def _fill(
-    block: np.ndarray, file: FeatureFile, examples: Sequence[Example], trained: int
-) -> Standard:
-    """Write each example's standardised mean row. The first `trained` give the standard."""
-    present = np.zeros(len(examples), bool)
-    for index, example in enumerate(examples):
-        rows = file.rows(example.row)
-        if len(values := rows.values[rows.valid]):
-            block[index], present[index] = values.mean(axis=0, dtype=float), True
-    standard = Standard(block.shape[1], (block[own][present[own]] for own in _slices(trained)))
-    for own in _slices(len(examples)):
-        block[own] = standard(block[own], present[own])
-    return standard
-
-
-def _slices(rows: int) -> Iterator[slice]:
-    return (slice(n, min(n + ROWS_AT_ONCE, rows)) for n in range(0, rows, ROWS_AT_ONCE))
 
 
 def _ridge(matrix: np.ndarray, labels: np.ndarray) -> Iterator[tuple[float, Any]]:

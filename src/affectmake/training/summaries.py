@@ -1,0 +1,37 @@
+"""Each utterance's features as one standardised vector."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from affectmake.training.inputs import Standard, matrix_on_disk
+from affectmake.training.lesson import Lesson
+
+ROWS_AT_ONCE = 1024
+
+
+class Summaries:
+    """Statistics of each feature's valid rows. The training utterances come first."""
+
+    def __init__(self, lesson: Lesson, statistics: Sequence[Callable[..., np.ndarray]]) -> None:
+        examples, self.trained = [*lesson.train, *lesson.questions], len(lesson.train)
+        self.index_of = {example.row: index for index, example in enumerate(examples)}
+        self.widths = [len(statistics) * len(file.columns) for file in lesson.features.values()]
+        self.matrix = matrix_on_disk(lesson, len(examples), sum(self.widths))
+        self.present = np.zeros((len(examples), len(self.widths)), bool)
+        self.standards: dict[str, Standard] = {}
+        blocks = np.split(self.matrix, np.cumsum(self.widths, dtype=int), axis=1)
+        for name, block, present in zip(lesson.features, blocks, self.present.T, strict=False):
+            for index, example in enumerate(examples):
+                rows = lesson.features[name].rows(example.row)
+                if len(values := rows.values[rows.valid].astype(float)):
+                    block[index] = np.concatenate([own(values, axis=0) for own in statistics])
+                    present[index] = True
+            training = (block[own][present[own]] for own in _slices(self.trained))
+            standard = self.standards[name] = Standard(block.shape[1], training)
+            for own in _slices(len(examples)):
+                block[own] = standard(block[own], present[own])
+
+
+def _slices(rows: int) -> Iterator[slice]:
+    return (slice(n, min(n + ROWS_AT_ONCE, rows)) for n in range(0, rows, ROWS_AT_ONCE))
