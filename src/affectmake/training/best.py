@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
@@ -13,9 +12,9 @@ from affectmake.networks.runtime import padding_mask
 from affectmake.networks.text import TextEncoder
 from affectmake.training.lesson import Lesson, Outcome
 from affectmake.training.loop import begin
+from affectmake.training.means import Means
 from affectmake.training.network import Network, cut_texts, fit, two_rates
 from affectmake.training.objectives import objective_for
-from affectmake.training.summaries import Summaries
 from affectmake.training.targets import Example
 
 # Each utterance of context may add this many word pieces. The nearest ones are kept.
@@ -26,9 +25,9 @@ SMOOTHING = 0.1
 def fit_best(lesson: Lesson, settings: Any) -> Outcome:
     device = begin(lesson)
     encoder = TextEncoder(lesson.encoder) if lesson.encoder else None
-    summaries = Summaries(lesson, [np.mean, np.std])
-    network = BestNetwork(encoder, summaries, lesson, settings).to(device)
-    outcome = fit(network, summaries.standards, lesson)
+    means = Means(lesson)
+    network = BestNetwork(encoder, means, lesson, settings).to(device)
+    outcome = fit(network, means.standards, lesson)
     if encoder:
         outcome.problems.extend(cut_texts("best", encoder, lesson, None))
     return outcome
@@ -38,13 +37,13 @@ class BestNetwork(Network):
     def __init__(
         self,
         encoder: TextEncoder | None,
-        summaries: Summaries,
+        means: Means,
         lesson: Lesson,
         settings: Any,
     ) -> None:
         super().__init__(objective_for(lesson.train, SMOOTHING))
         self.encoder, self._settings = encoder, settings
-        self._summaries = summaries
+        self._means = means
         self._before = {
             example.row: video[max(place - settings.context, 0) : place]
             for video in lesson.videos
@@ -54,7 +53,7 @@ class BestNetwork(Network):
             nn.Sequential(
                 nn.Dropout(settings.dropout), nn.Linear(width, settings.hidden), nn.GELU()
             )
-            for width in summaries.widths
+            for width in means.widths
         )
         modalities = list(lesson.modalities.values())
         if encoder:
@@ -73,11 +72,11 @@ class BestNetwork(Network):
         return two_rates(self, self._settings.encoder_lr, self._settings.fusion_lr)
 
     def forward(self, examples: Sequence[Example]) -> torch.Tensor:
-        indices = [self._summaries.index_of[example.row] for example in examples]
-        values = torch.from_numpy(self._summaries.matrix[indices]).to(self.device)
-        blocks = values.split(self._summaries.widths, dim=1)
+        indices = [self._means.index_of[example.row] for example in examples]
+        values = torch.from_numpy(self._means.matrix[indices]).to(self.device)
+        blocks = values.split(self._means.widths, dim=1)
         vectors = [project(block) for project, block in zip(self.features, blocks, strict=True)]
-        present = list(torch.from_numpy(self._summaries.present[indices].T).to(self.device))
+        present = list(torch.from_numpy(self._means.present[indices].T).to(self.device))
         if self.encoder:
             ids, lengths = zip(*map(self._pieces, examples), strict=True)
             is_own = padding_mask(lengths, self.device)[..., None]

@@ -10,15 +10,15 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from affectmake.training.inputs import save_checkpoint
 from affectmake.training.lesson import Lesson, Outcome
-from affectmake.training.summaries import Summaries
+from affectmake.training.means import Means
 
 # The strongest first: each fit starts from the one before, and a tie goes to the simpler model.
 PENALTIES = (1e5, 1e4, 1e3, 1e2, 1e1, 1.0)
 
 
 def fit_probe(lesson: Lesson) -> Outcome:
-    summaries = Summaries(lesson, [np.mean])
-    matrix, trained = summaries.matrix, summaries.trained
+    means = Means(lesson)
+    matrix, trained = means.matrix, means.trained
     labels = np.array([example.label for example in lesson.train])
     is_valid = np.array([e.split == "valid" and e.label is not None for e in lesson.questions])
     truth = np.array([example.label for example in lesson.valid])
@@ -33,7 +33,7 @@ def fit_probe(lesson: Lesson) -> Outcome:
         weights = {"weight": model.coef_.copy(), "bias": np.array(model.intercept_, ndmin=1)}
         candidates.append((errors.mean(), -penalty, guess, weights))
     _, penalty, guess, weights = min(candidates, key=lambda candidate: candidate[:2])
-    save_checkpoint(weights, summaries.standards, lesson)
+    save_checkpoint(weights, means.standards, lesson)
     details = {"penalty": -penalty, "classes": np.unique(labels).tolist() if is_classes else None}
     return Outcome(guess.tolist(), details)
 

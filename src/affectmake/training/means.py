@@ -1,6 +1,6 @@
-"""Each utterance's features as one standardised vector."""
+"""Each utterance's features as one vector."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,13 +10,13 @@ from affectmake.training.lesson import Lesson
 ROWS_AT_ONCE = 1024
 
 
-class Summaries:
-    """Statistics of each feature's valid rows. The training utterances come first."""
+class Means:
+    """The standardised mean of each feature's valid rows. The training utterances come first."""
 
-    def __init__(self, lesson: Lesson, statistics: Sequence[Callable[..., np.ndarray]]) -> None:
+    def __init__(self, lesson: Lesson) -> None:
         examples, self.trained = [*lesson.train, *lesson.questions], len(lesson.train)
         self.index_of = {example.row: index for index, example in enumerate(examples)}
-        self.widths = [len(statistics) * len(file.columns) for file in lesson.features.values()]
+        self.widths = [len(file.columns) for file in lesson.features.values()]
         self.matrix = matrix_on_disk(lesson, len(examples), sum(self.widths))
         self.present = np.zeros((len(examples), len(self.widths)), bool)
         self.standards: dict[str, Standard] = {}
@@ -24,9 +24,8 @@ class Summaries:
         for name, block, present in zip(lesson.features, blocks, self.present.T, strict=False):
             for index, example in enumerate(examples):
                 rows = lesson.features[name].rows(example.row)
-                if len(values := rows.values[rows.valid].astype(float)):
-                    block[index] = np.concatenate([own(values, axis=0) for own in statistics])
-                    present[index] = True
+                if len(values := rows.values[rows.valid]):
+                    block[index], present[index] = values.mean(axis=0, dtype=float), True
             training = (block[own][present[own]] for own in _slices(self.trained))
             standard = self.standards[name] = Standard(block.shape[1], training)
             for own in _slices(len(examples)):
