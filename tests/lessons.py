@@ -47,6 +47,7 @@ class Taught:
 
     def __init__(self, folder, encoder, rows, model, out="out", own=None, train=None, **settings):
         usual = {"models": model, "baselines": [], "epochs": 2, "batch_size": 8}
+        usual["mixed_precision"] = False  # or results would depend on the processor
         sections = {
             name: small | (own or {} if name == model else {}) for name, small in SMALL.items()
         }

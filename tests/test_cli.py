@@ -25,7 +25,7 @@ def corpus(tmp_path):
 
 
 def toys(corpus, out, *more, **options):
-    settings = [f"plugins=[{TOYS}]", "train.models=[mean]"]
+    settings = [f"plugins=[{TOYS}]", "train={models: [mean], baselines: []}"]
     settings = [word for setting in settings for word in ("--set", setting)]
     return cli("run", corpus, "-o", out, *settings, "--features", "level,colour", *more, **options)
 

@@ -33,14 +33,14 @@ def test_demo_and_one_edit(tmp_path, real_weights):
         assert np.all(np.diff([float(row["start"]), *times, float(row["end"])]) > -1e-9)
     scores = {(row["split"], row["metric"]): row["n"] for row in read_rows(out / "metrics.csv")}
     assert scores["test", "mae"] == scores["valid", "acc7"] == "4"
-    assert len(read_rows(out / "predictions.csv")) == 8
+    assert len(read_rows(out / "predictions.csv")) == 8 * len(read_run(out)["models"])
 
     manifest = out / "corpus" / "utterances.csv"
     first, *rest = read_rows(manifest)
     write_rows(manifest, [first | {"text": "I loved each minute of it."}, *rest])
     cli("demo", out)
     assert read_run(out)["computed"] == {"bert": 1, "words": 1}
-    assert read_run(out)["trained"] == ["hfu-bert"]
+    assert read_run(out)["trained"] == ["probe", "probe-bert", "hfu-bert"]
 
 
 def test_demo_leaves_other_folders_alone(tmp_path):

@@ -33,7 +33,7 @@ def test_plug_in_and_reading_a_feature_file(tmp_path, monkeypatch):
 def test_variants_and_experiments():
     layer = yaml.safe_load(example("settings.md", "yaml"))
     setup = load_setup([{"corpus": "c", "out": "o"}, layer])
-    assert list(setup.experiments) == ["hfu-bert", "text-only"]
+    assert list(setup.experiments) == ["hfu-bert", "text-only", "no-text"]
     assert setup.extractors["roberta"][1].model == "FacebookAI/roberta-base"
 
 

@@ -56,7 +56,11 @@ def run(server, monkeypatch, tmp_path):
 
     def run(how, digest=DIGEST, out="out", **settings):
         monkeypatch.setitem(FILES, "toy", SingleFile(f"{server.url}/{how}/toy.bin", digest, 1, ""))
-        usual = {"features": "letters", "letters": {"model": "toy"}, "train": {"models": "mean"}}
+        usual = {
+            "features": "letters",
+            "letters": {"model": "toy"},
+            "train": {"models": "mean", "baselines": []},
+        }
         return run_here(corpus, tmp_path / out, plugins=[TOYS], **usual | settings)
 
     return run
@@ -118,7 +122,10 @@ def test_skipping_and_catching_up(run):
 
 
 def test_no_other_encoder_stands_in(run):
-    settings = {"variants": {"mine": {"extractor": "bert", "model": "toy"}}, "train": {}}
+    settings = {
+        "variants": {"mine": {"extractor": "bert", "model": "toy"}},
+        "train": {"baselines": []},
+    }
     plan = run("gone", features="is10,mine", skip_unavailable=True, **settings)
     assert plan.skipped_experiments == {"hfu-bert": "it needs mine"} and not plan.trials
 

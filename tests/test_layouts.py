@@ -34,7 +34,8 @@ def write(path, text):
 def run(corpus, features="level,colour", **settings):
     """To metrics, with toy extractors. Gives the written table by id, and the output folder."""
     out = corpus.with_name("out")
-    settings = {"plugins": [TOYS], "train": {"models": ["mean"]}, **settings}
+    settings = {"plugins": [TOYS], **settings}
+    settings["train"] = {"models": ["mean"], "baselines": []} | settings.get("train", {})
     run_here(corpus, out, features=features, **settings)
     return {u.id: u for u in read_corpus(corpus).utterances}, out
 
@@ -130,7 +131,7 @@ def test_raw_mosei(tmp_path):
             pictures = [face() * (video != odd[0])] * 30
             path = corpus / f"Raw/Videos/Full/Combined/{video}.mp4"
             write_media(path, pictures, noise(3, seed), codecs=H264)
-    table, out = run(corpus, train={"models": ["mean"], "targets": ["label", "fear"]})
+    table, out = run(corpus, train={"targets": ["label", "fear"]})
     assert len(table) == 3 * len(videos)
     for video in videos:
         first, second = table[f"{video}_0"], table[f"{video}_1"]
@@ -182,7 +183,7 @@ def test_iemocap(tmp_path):
             codecs=("mpeg4", None),
         )
         write_media(folder / f"wav/{name}.wav", sound=np.full((2, 48000), session / 10))
-    table, out = run(corpus, train={"models": ["mean"], "targets": ["arousal"]})
+    table, out = run(corpus, train={"targets": ["arousal"]})
     assert [(u.speaker, u.labels["label"], u.split) for u in table.values()] == [
         (f"Ses0{session}{sex}", label, split)
         for session, split in ((1, "train"), (4, "valid"), (5, "test"))

@@ -146,6 +146,23 @@ def test_speech(corpus, tmp_path, name):
     assert relative_error(ours["speech"][1], ours["middle"][5:10].mean(axis=0)) < 1e-6
 
 
+def test_whisper_with_no_padding_is_the_same_network(extract, tmp_path):
+    """On exactly 30 s of sound there is nothing to pad."""
+    write_media(tmp_path / "a.wav", sound=np.resize(speech(), 30 * RATE))
+    own = {"extractor": "speech", "model": "openai/whisper-tiny", "layer": -1}
+    variants = {"padded": own, "bare": own | {"pad": False}}
+    found, _ = extract([{"media": "a.wav"}], "padded,bare", variants=variants)
+    assert relative_error(found["bare"]["a"]["values"], found["padded"]["a"]["values"]) < 1e-5
+
+
+def test_the_waveform_has_a_row_for_each_librosa_frame(extract, tmp_path):
+    write_media(tmp_path / "a.wav", sound=speech(), rate=22050)
+    found, _ = extract([{"media": "a.wav"}], "waveform,librosa")
+    wave = found["waveform"]["a"]
+    np.testing.assert_array_equal(wave["times"], found["librosa"]["a"]["times"])
+    np.testing.assert_allclose(wave["values"].ravel()[256:20256], 256 * speech()[:20000])
+
+
 @torch.no_grad()
 def test_vgg16_and_resnet50(tmp_path):
     pictures = [

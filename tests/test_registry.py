@@ -35,6 +35,9 @@ WIDTHS = {
     "resnet50": 2048,
     "bert": 768,
     "words": 1,
+    "waveform": 512,
+    "pos": 64,
+    "word2vec": 2,
 }
 PARTS = "mfcc,spectral_centroid,chroma_stft,spectral_contrast,chroma_cens,rms,tonnetz"
 CASES = [
@@ -43,6 +46,7 @@ CASES = [
     ("is10_lld", {"feature_set": "ComParE_2016"}, 65),
     ("librosa", {"parts": PARTS}, 52),
     ("speech", {"model": "openai/whisper-tiny", "layer": 1}, 384),
+    ("speech", {"model": "openai/whisper-tiny", "pad": False}, 384),
     ("openface", {"backend": "mesh"}, 709),
     ("openface", {"backend": "csv"}, 709),
     ("resnet50", {"blackout": True}, 2048),
@@ -66,6 +70,9 @@ def media(tmp_path_factory):
     write_media(folder / "loud.mkv", [face() * 0 + 255] * 18, np.sign(speech()))
     for name in ("good", "blank", "loud"):
         write_openface(folder / f"{name}.csv", [name == "good"] * 18)
+    words = ["i", "loved", "every", "minute", "of", "it", "silent", "and", "faceless"]
+    lines = [f"{len(words)} 2", *(f"{word} 1 {n}" for n, word in enumerate(words))]
+    (folder / "vectors.txt").write_text("\n".join(lines))
     return folder
 
 
@@ -73,6 +80,8 @@ def media(tmp_path_factory):
 def test_every_feature(name, settings, width, media, tmp_path, monkeypatch, real_weights, seeded):
     if name in SEEDED and not settings:
         settings = {"weights": seeded(SEEDED[name])}
+    if name == "word2vec":
+        settings = {"weights": {"path": media / "vectors.txt"}}
     section = {name: settings} if settings else {}
 
     def extract(rows, out):
@@ -89,7 +98,8 @@ def test_every_feature(name, settings, width, media, tmp_path, monkeypatch, real
         values, times, valid = (together[row["id"]][key] for key in ("values", "times", "valid"))
         assert values.shape == (len(times), width) and len(times)
         assert np.isfinite(values).all() and not values[~valid].any()
-        assert valid.all() == valid.any() == values.any(axis=1).all()
+        assert valid.all() == valid.any() == values.any()
+        assert values[valid].any(axis=1).all() or name == "waveform"  # which may hold silence
         if extractor.modality == "text" or (extractor.has_tokens and not valid.any()):
             assert np.isnan(times).all()
         else:

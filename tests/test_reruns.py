@@ -37,7 +37,7 @@ SETTINGS = {
     "features": ["is10", "level", "pace", "colour", "letters"],
     "plugins": [str(TOYS)],
     "letters": {"model": "letters"},
-    "train": {"models": []},
+    "train": {"models": [], "baselines": []},
     "experiments": {
         "hear": {"model": "mean", "features": ["is10", "level"]},
         "read": {"model": "mean", "features": ["letters", "pace"]},

@@ -16,7 +16,7 @@ ENGLISH_MODELS = (
 def foreign_texts(plan: Plan) -> Iterator[tuple[str, Problem]]:
     used = [*plan.features.values(), *(trial.encoder for trial in plan.trials if trial.encoder)]
     keys = {
-        f"`{feature.name}.model`"
+        f"`{'variants.' * (feature.name in plan.setup.settings.variants)}{feature.name}.model`"
         for feature in used
         if "transcript" in feature.extractor.reads
         and getattr(feature.settings, "model", None) in ENGLISH_MODELS

@@ -18,6 +18,8 @@ from affectmake.training.schedule import Schedule
 
 WARM_UP = 0.1
 MAX_GRADIENT_NORM = 1.0
+# For float16. From the usual 65,536, a short run would skip its first steps on overflows.
+LOSS_SCALE = 1024.0
 # Items are sorted by length within this many batches, so that a batch needs little padding.
 SORTED_BATCHES = 16
 
@@ -113,7 +115,9 @@ class _Stepper:
         self._learner, self._device = learner, learner.device.type
         self._half = _half_type(learner.device) if schedule.mixed_precision else None
         self.optimiser = torch.optim.AdamW(learner.parameter_groups(), weight_decay=0, fused=True)
-        self.scaler = torch.amp.GradScaler(self._device, enabled=self._half == torch.float16)
+        self.scaler = torch.amp.GradScaler(
+            self._device, LOSS_SCALE, enabled=self._half == torch.float16
+        )
         self._rates = [group["lr"] for group in self.optimiser.param_groups]
 
     def step(self, batch: Sequence[Any], rate: float) -> torch.Tensor:
