@@ -110,7 +110,7 @@ dff-atmf:
 best:
   context: 2 # preceding utterances that the text encoder reads
   frozen: 0.0 # the share of its layers that stay as they are
-  add_speech: true # adds best_speech to a run with audio features and no `speech`
+  add_speech: true # adds best_speech to a run with audio features
   hidden: 256
   dropout: 0.5 # of the audio and face inputs
   modality_dropout: 0.2 # the chance that training hides a whole modality

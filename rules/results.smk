@@ -1,5 +1,5 @@
 rule publish:
-    """problems.csv, metrics.csv and predictions.csv."""
+    """Scores the predictions, and writes the result tables and problems.csv."""
     input:
         receipts=planned("publish", "after"),
     output:

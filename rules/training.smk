@@ -1,5 +1,5 @@
 rule train:
-    """One experiment, on one target with one seed, into the store."""
+    """One experiment, on one target and fold with one seed, into the store."""
     input:
         receipts=planned("train", "after"),
     output:

@@ -174,7 +174,7 @@ def test_a_median_of_zero_takes_the_majoritys_side(teach, rows):
         ({"model": "dff-atmf", "modalities": "text"}, ["bert", "pos"], None),
         ({"model": "dff-atmf", "features": "is10"}, ["librosa", "logmel", "waveform"], None),
         ({"model": "best"}, ["best_speech", "is10"], "best_text"),
-        ({"model": "best", "features": "speech,german"}, ["speech"], "german"),
+        ({"model": "best", "features": "speech,german"}, ["best_speech", "speech"], "german"),
         ({"model": "best", "features": "is10,vgg16"}, "the corpus has no picture", None),
         ({"model": "best", "modalities": "text,face"}, "it needs a feature of face", None),
         ({"model": "hfu-bert", "central": "face"}, "it needs a feature of face", None),

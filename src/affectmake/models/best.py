@@ -33,8 +33,7 @@ class Best(Model):
         # An encoder that the user chose, perhaps for another language, is not replaced.
         if encoder and offered[encoder].settings == offered[encoder].Settings():
             encoder = TEXT
-        sounds = [offered[name].name for name in inputs(offered, "audio")]
-        if sounds and self.settings.add_speech and "speech" not in sounds:
+        if inputs(offered, "audio") and self.settings.add_speech:
             features.append(SPEECH)
         return Needs(features, encoder, context=bool(encoder and self.settings.context))
 

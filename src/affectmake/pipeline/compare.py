@@ -46,7 +46,7 @@ def compare(out: Path, a: str, b: str, split: str) -> Iterator[str]:
         left, right = (answers.only(shared) for answers in both)
         size = f"{count(len(shared), 'utterance')} of {count(left.video_count, 'video')}"
         seeds = f"{len(left.guesses)} and {count(len(right.guesses), 'seed')}"
-        yield f"{target}, {split}: {size}, {seeds}"
+        yield f"{target}, {split}: {size}, {seeds}; the difference is {b} minus {a}"
         yield from _table(a, b, left, right)
 
 

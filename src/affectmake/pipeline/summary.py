@@ -76,7 +76,8 @@ def _scores(summary: list[list[Any]]) -> Iterator[str]:
     cells: dict[str, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
     for experiment, target, split, metric, mean, sd, seeds, n, *_ in summary:
         own = cells[target][experiment]
-        own[f"{split} {metric}"], own["seeds"] = with_spread(mean, sd), str(seeds)
+        own[f"{split} {metric}"] = with_spread(mean, sd)
+        own.setdefault("seeds", str(seeds))
         own.setdefault(f"{split} n", f"{n:,}")
     for target, by_experiment in cells.items():
         columns = [c for c in HEADLINES if any(c in own for own in by_experiment.values())]
