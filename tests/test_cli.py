@@ -119,4 +119,5 @@ def test_progress_estimates_the_time_left():
         progress_line("Training", 0.25, "epoch 2", 600)
         == "Training: 25%, epoch 2, about 30 min left"
     )
+    assert progress_line("Training", 0.75, "", 600, first=0.5).endswith("about 10 min left")
     assert progress_line("Training", 0, "", 5) == "Training: 0%"

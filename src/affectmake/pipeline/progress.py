@@ -26,10 +26,12 @@ class Reporter:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._due = 0.0
+        self._first: float | None = None  # a job that goes on after a kill starts part of the way
 
     def __call__(self, share: float, note: str) -> None:
         if time.monotonic() >= self._due or share >= 1:
-            write_json(self._path, {"share": min(share, 1), "note": note})
+            self._first = min(share, 1) if self._first is None else self._first
+            write_json(self._path, {"share": min(share, 1), "first": self._first, "note": note})
             self._due = time.monotonic() + REPORT_SECONDS
 
 
@@ -51,9 +53,9 @@ class Monitor(threading.Thread):
             started = logged = time.monotonic()
             share = 0.0
             while share < 1 - 1e-9 and not self._stopped.wait(REPORT_SECONDS):
-                share, note = _read(costs)
+                share, first, note = _read(costs)
                 now = time.monotonic()
-                line = progress_line(title, share, note, now - started)
+                line = progress_line(title, share, note, now - started, first)
                 if on_terminal:
                     print(f"\r{line}\033[K", end="", flush=True)
                 elif now - logged > LOG_SECONDS:
@@ -63,14 +65,17 @@ class Monitor(threading.Thread):
                 print("\r\033[K", end="", flush=True)
 
 
-def progress_line(title: str, share: float, note: str, elapsed: float) -> str:
+def progress_line(title: str, share: float, note: str, elapsed: float, first: float = 0) -> str:
     parts = [f"{title}: {share:.0%}", note]
-    if share >= ESTIMATE_FROM:
-        parts.append(f"about {duration(elapsed * (1 - share) / share)} left")
+    if share - first >= ESTIMATE_FROM:
+        parts.append(f"about {duration(elapsed * (1 - share) / (share - first))} left")
     return ", ".join(filter(None, parts))
 
 
-def _read(costs: Mapping[Path, float]) -> tuple[float, str]:
+def _read(costs: Mapping[Path, float]) -> tuple[float, float, str]:
     reports = {path: read_json(path) for path in costs}
-    done = sum(reports[path].get("share", 0) * cost for path, cost in costs.items())
-    return done / sum(costs.values()), max(report.get("note", "") for report in reports.values())
+    share, first = (
+        sum(reports[path].get(key, 0) * cost for path, cost in costs.items()) / sum(costs.values())
+        for key in ("share", "first")
+    )
+    return share, first, max(report.get("note", "") for report in reports.values())
