@@ -150,6 +150,15 @@ def test_best_answers_from_what_is_left_of_an_utterance(teach, tmp_path):
     assert teach(rows, "best", train={"epochs": 15}).score("mae") < 0.3
 
 
+def test_best_turns_down_a_feature_that_misleads_outside_training(teach, tmp_path):
+    """The text always tells the label. The sound does so in the training split alone."""
+    rows = signed_rows(tmp_path, lambda text, sound: text)
+    rows[:48] = [row | {"media": f"{row['label']}.wav"} for row in rows[:48]]
+    run = teach(rows, "best", own={"context": 0}, train={"epochs": 10})
+    sound, text = run.weights["fusion.trust"].ravel()
+    assert sound < text - 2 and run.score("mae") < 0.25
+
+
 def test_baselines_stand_beside_any_model(teach, rows):
     run = teach(rows, "mean", train={"baselines": ["majority", "probe"], "seeds": [0]})
     errors = {

@@ -20,6 +20,7 @@ from affectmake.training.targets import Example
 # Each utterance of context may add this many word pieces. The nearest ones are kept.
 PIECES_PER_CONTEXT = 24
 SMOOTHING = 0.1
+TRUST_STEPS, TRUST_RATE, TRUST_PENALTY = 60, 0.1, 0.05
 
 
 def fit_best(lesson: Lesson, settings: Any) -> Outcome:
@@ -72,6 +73,34 @@ class BestNetwork(Network):
         return two_rates(self, self._settings.encoder_lr, self._settings.fusion_lr)
 
     def forward(self, examples: Sequence[Example]) -> torch.Tensor:
+        return self.head(self.fusion(*self._vectors(examples)))
+
+    def losses(self, items: Sequence[Example]) -> torch.Tensor:
+        """In training each vector also answers alone, so that none leaves the work to another."""
+        (vectors, present), labels = self._vectors(items), [example.label for example in items]
+        losses = self.objective.losses(self.head(self.fusion(vectors, present)), labels)
+        if self.training and vectors.shape[1] > 1:
+            for vector, is_there in zip(vectors.unbind(1), present.unbind(1), strict=True):
+                losses = losses + is_there * self.objective.losses(self.head(vector), labels)
+        return losses
+
+    def settle(self, valid: Sequence[Example]) -> None:
+        """Gates favour what learns the training rows by heart. Validation shows what to trust."""
+        if len(trust := self.fusion.trust) == 1:
+            return
+        parts = list(self.parts(valid))
+        with torch.no_grad():
+            vectors, present = map(torch.cat, zip(*map(self._vectors, parts), strict=True))
+        labels = [example.label for part in parts for example in part]
+        optimiser = torch.optim.Adam([trust.requires_grad_()], lr=TRUST_RATE)
+        for _ in range(TRUST_STEPS):
+            losses = self.objective.losses(self.head(self.fusion(vectors, present)), labels)
+            (losses.sum() + TRUST_PENALTY * trust.square().sum()).backward(inputs=[trust])
+            optimiser.step()
+            optimiser.zero_grad()
+        trust.requires_grad_(False)
+
+    def _vectors(self, examples: Sequence[Example]) -> tuple[torch.Tensor, torch.Tensor]:
         indices = [self._means.index_of[example.row] for example in examples]
         values = torch.from_numpy(self._means.matrix[indices]).to(self.device)
         blocks = values.split(self._means.widths, dim=1)
@@ -83,7 +112,7 @@ class BestNetwork(Network):
             states = self.encoder(ids)[0][:, : max(lengths)].float()
             vectors.append(self.text((states * is_own).sum(dim=1) / is_own.sum(dim=1)))
             present.append(torch.tensor([bool(e.text) for e in examples], device=self.device))
-        return self.head(self.fusion(torch.stack(vectors, 1).float(), torch.stack(present, 1)))
+        return torch.stack(vectors, 1).float(), torch.stack(present, 1)
 
     def _pieces(self, example: Example) -> tuple[list[int], int]:
         assert self.encoder
