@@ -14,7 +14,7 @@ TEXT, SPEECH = "best_text", "best_speech"
 
 class Best(Model):
     name = "best"
-    version = 2
+    version = 3
 
     class Settings(Section):
         context: int = Field(2, ge=0, le=100)

@@ -18,7 +18,7 @@ class GatedFusion(nn.Module):
     def __init__(self, modalities: Sequence[int], width: int, dropout: float) -> None:
         super().__init__()
         self._modalities, self._dropout = list(modalities), dropout
-        # Added to each vector's gates. It is not trained with them.
+        # Added to each vector's gates, except in training.
         self.trust = nn.Buffer(torch.zeros(len(modalities), 1))
         self.gates = nn.Sequential(
             nn.Linear(len(modalities) * width, width),
@@ -33,5 +33,6 @@ class GatedFusion(nn.Module):
             kept = present & (draws[:, self._modalities] >= self._dropout)
             present = torch.where(kept.any(dim=1, keepdim=True), kept, present)
         vectors = vectors * present[..., None]
-        gates = self.gates(vectors.flatten(1)).view_as(vectors).float() + self.trust
+        gates = self.gates(vectors.flatten(1)).view_as(vectors).float()
+        gates = gates if self.training else gates + self.trust
         return (gates.masked_fill(~present[..., None], _NEVER).softmax(dim=1) * vectors).sum(dim=1)

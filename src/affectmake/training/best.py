@@ -92,7 +92,7 @@ class BestNetwork(Network):
         with torch.no_grad():
             vectors, present = map(torch.cat, zip(*map(self._vectors, parts), strict=True))
         labels = [example.label for part in parts for example in part]
-        optimiser = torch.optim.Adam([trust.requires_grad_()], lr=TRUST_RATE)
+        optimiser = torch.optim.Adam([trust.zero_().requires_grad_()], lr=TRUST_RATE)
         for _ in range(TRUST_STEPS):
             losses = self.objective.losses(self.head(self.fusion(vectors, present)), labels)
             (losses.sum() + TRUST_PENALTY * trust.square().sum()).backward(inputs=[trust])

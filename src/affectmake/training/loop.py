@@ -42,6 +42,9 @@ class Learner(nn.Module):
     def parameter_groups(self) -> list[dict[str, Any]]:
         raise NotImplementedError
 
+    def settle(self, valid: Sequence[Any]) -> None:
+        """Make the choices that are left to validation. It comes before each epoch's score."""
+
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
@@ -169,6 +172,7 @@ def _is_over(progress: Progress, schedule: Schedule) -> bool:
 
 def _end_epoch(learner: Learner, stage: Stage, progress: Progress) -> None:
     learner.eval()
+    learner.settle(stage.valid)
     with torch.no_grad():
         loss = (
             torch.cat([learner.losses(part) for part in learner.parts(stage.valid)]).mean().item()

@@ -27,9 +27,6 @@ class Network(Learner):
     def losses(self, items: Sequence[Example]) -> torch.Tensor:
         return self.objective.losses(self(items), [example.label for example in items])
 
-    def settle(self, valid: Sequence[Example]) -> None:
-        """Make what choices are left to validation, once the best epoch is chosen."""
-
 
 def fit(
     network: Network,
@@ -43,7 +40,6 @@ def fit(
         "objective": vars(network.objective),
         "stages": {"model": train(network, stage, lesson)},
     }
-    network.settle(lesson.valid)
     save_network(network, standards, lesson)
     predictions: dict[Example, Label] = {}
     with torch.no_grad():
