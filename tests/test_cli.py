@@ -37,7 +37,7 @@ def test_one_corrupt_clip_stops_nothing(corpus, tmp_path):
         "level for 4 utterances",
         "colour: the corpus has no picture",
         "media 1",
-        "test (n=1)",
+        "test n  test mae",
     ):
         assert part in said
     assert list(read_problems(out)) == ["broken"]

@@ -134,10 +134,10 @@ def test_the_weights_command(server, monkeypatch, tmp_path, capsys):
     for name, how in {"soundnet8": "whole", "vggish": "gone"}.items():
         source = replace(FILES[name], url=f"{server.url}/{how}/{FILES[name].name}", sha256=DIGEST)
         monkeypatch.setitem(FILES, name, source)
-    command = ["weights", "--features", "is10,soundnet,vggish"]
+    command = ["weights", "--features", "is10,soundnet,vggish,bert"]
     main([*command, "-n"])
     listed = [line.split()[0] for line in capsys.readouterr().out.splitlines()[1:]]
-    assert listed == ["soundnet", "vggish", "words", "bert", "transcript"] and not server.requests
+    assert listed == ["soundnet", "vggish", "bert", "words", "transcript"] and not server.requests
     with pytest.raises(SystemExit):
         main([*command, "--until", "features", "--set", "segment.transcribe=false"])
     said = capsys.readouterr()
