@@ -92,7 +92,7 @@ def test_a_bare_folder_a_spreadsheet_and_one_correction(tmp_path):
     assert (record["segmented"], record["computed"], record["trained"]) == (
         {},
         {"pace": 1},
-        ["majority", "probe", "mean"],
+        ["majority", "probe", "probe-level", "probe-pace", "mean"],
     )
 
 

@@ -60,18 +60,18 @@ def test_a_killed_job_goes_on_to_the_same_weights(teach, rows, monkeypatch, mode
 @pytest.mark.parametrize("half", [torch.bfloat16, torch.float16], ids=str)
 def test_mixed_precision_learns_too(teach, rows, monkeypatch, model, half):
     monkeypatch.setattr(loop, "_half_type", lambda device: half)
-    mixed = teach(rows, model, train={"epochs": 8, "mixed_precision": True})
-    assert mixed.score("mae") < 0.6
+    mixed = teach(rows, model, train={"epochs": 16, "mixed_precision": True})
+    assert mixed.score("mae") < 0.5
     assert {array.dtype.name for array in mixed.weights.values()} <= {"float32", "int64"}
-    assert not are_equal(mixed.weights, teach(rows, model, train={"epochs": 8}).weights)
+    assert not are_equal(mixed.weights, teach(rows, model, train={"epochs": 16}).weights)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 @pytest.mark.parametrize("model", ["hfu-bert", "dff-atmf", "best"])
 def test_cuda_learns_and_repeats_itself(teach, rows, model):
-    train = {"epochs": 8, "mixed_precision": True}
+    train = {"epochs": 16, "mixed_precision": True}
     first, second = (teach(rows, model, out, train=train, device="cuda") for out in "ab")
-    assert first.score("mae") < 0.6 and first.numbers == pytest.approx(second.numbers, abs=1e-3)
+    assert first.score("mae") < 0.5 and first.numbers == pytest.approx(second.numbers, abs=1e-3)
 
 
 def test_a_damaged_bookmark_starts_the_stage_anew(teach, rows):
