@@ -35,9 +35,7 @@ def fit_hfu_bert(lesson: Lesson, settings: Any) -> Outcome:
         stages["masked-words"] = adapt(encoder, settings, lesson, (0, start))
     features = standard_features(lesson, [n for m in MODALITIES for n in lesson.named(m)])
     network = HfuBertNetwork(encoder, features, lesson, settings).to(device)
-    outcome = fit(
-        network, {name: own.standard for name, own in features.items()}, lesson, (start, 1)
-    )
+    outcome = fit(network, {name: own.standard for name, own in features.items()}, lesson, start)
     outcome.details["stages"] |= stages
     if encoder:
         outcome.problems.extend(

@@ -32,10 +32,13 @@ def fit(
     network: Network,
     standards: Mapping[str, Standard],
     lesson: Lesson,
-    span: tuple[float, float] = (0.0, 1.0),
+    start: float = 0.0,
 ) -> Outcome:
     """Train the network, keep its best epoch, and answer the lesson's questions."""
-    stage = Stage("model", lesson.train, lesson.valid, lesson.schedule, span)
+    # Of the job's progress. A prediction takes about half as long as a step of training.
+    each = (1 - start) / (len(lesson.questions) + 2 * lesson.schedule.epochs * len(lesson.train))
+    learnt = 1 - each * len(lesson.questions)
+    stage = Stage("model", lesson.train, lesson.valid, lesson.schedule, (start, learnt))
     details = {
         "objective": vars(network.objective),
         "stages": {"model": train(network, stage, lesson)},
@@ -44,6 +47,7 @@ def fit(
     predictions: dict[Example, Label] = {}
     with torch.no_grad():
         for part in network.parts(lesson.questions):
+            lesson.report(learnt + each * len(predictions), "predicting")
             predictions |= zip(part, network.objective.predict(network(part)), strict=True)
     return Outcome([predictions[example] for example in lesson.questions], details)
 
