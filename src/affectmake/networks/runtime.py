@@ -33,6 +33,12 @@ def choose_device(setting: str) -> torch.device:
     return device
 
 
+def release_memory() -> None:
+    """Give the heap's holes back. Batches of ever-changing shapes leave gigabytes of them."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def read_state(weights: Weights) -> dict[str, torch.Tensor]:
     state: dict[str, torch.Tensor] = {}
     for file in weights.files():

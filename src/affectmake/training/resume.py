@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from affectmake.files import atomic
+from affectmake.networks.runtime import release_memory
 
 SAVE_SECONDS = 45.0
 
@@ -56,6 +57,7 @@ class Bookmark:
         if time.monotonic() >= self._due:
             helpers = [helper.state_dict() for helper in self._helpers]
             self._save(progress, changing_state(self._network), helpers)
+            release_memory()
 
     def save_finished(self, progress: Progress) -> None:
         self._save(progress, {}, [])
