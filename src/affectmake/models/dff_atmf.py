@@ -12,6 +12,7 @@ from affectmake.training.schedule import Schedule
 
 class DffAtmf(Model):
     name = "dff-atmf"
+    version = 2
 
     class Settings(Section):
         frames: Name = "librosa"
