@@ -5,8 +5,9 @@ features: [is10, librosa, soundnet, vggish, openface, vgg16, resnet50, bert, wor
 until: metrics # or `features`, to stop before training
 store: null # the cache's folder; null means OUT/store
 device: auto # CUDA where there is one; or cpu, cuda, cuda:1, ...
-precision: exact # float32 on every device
-workers: null # extraction jobs side by side; null means one per core, up to 4
+gpus: null # that jobs can have at once; null means this machine's. Give it for a cluster
+precision: exact # float32 on every device; or fast, for fewer digits where they change little
+workers: null # extraction jobs side by side; null means one per core that fits, or 4 per GPU
 max_lost: 0.05 # the run fails if more than one recording, and more than this share, is unreadable
 skip_unavailable: false # go on without the features whose weights cannot be had
 drop_faceless: false # leave frames with no face out of the feature files, instead of masking them

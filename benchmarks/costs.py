@@ -10,7 +10,7 @@ import argparse
 import json
 from pathlib import Path
 
-from extraction import timed
+from measure import timed
 
 from affectmake.corpus import read_corpus
 from affectmake.media.recordings import survey
@@ -33,7 +33,7 @@ def main():
     print(f"{len(utterances)} utterances, {minutes:.1f} minutes")
     for name in args.features.split(","):
         run = ["-m", "affectmake", "run", args.corpus, "-o", args.out, "--until", "features"]
-        seconds = timed(*run, "--features", name, *settings, cwd=None)
+        seconds = timed(*run, "--features", name, *settings).seconds
         jobs = json.loads((args.out / "run.json").read_text())["jobs"].values()
         size = (args.out / "features" / f"{name}.h5").stat().st_size / 1e6
         print(

@@ -1,85 +1,135 @@
-"""Times cold extraction beside the plain script, as whole processes, and compares their values.
+"""Times cold extraction beside the plain script, its batched version and MMSA-FET.
 
-    python benchmarks/extraction.py MOSI_FOLDER [--clips N] [--seed N]
+    python benchmarks/extraction.py MOSI_FOLDER [--peer PYTHON] [--work all,four,peer]
 
-It needs clips with 30 frames a second and AAC sound, as MMSA's are. Run it on an idle machine, with
-the weights already fetched.
+All are whole processes on the same clips with the same weights, and their values are compared.
+`--peer` is the Python of an environment with MMSA-FET (docs/speed.md). The clips need 30 frames a
+second and AAC sound, as MMSA's have. Run it on an idle machine.
 """
 
 import argparse
 import json
-import random
-import subprocess
-import sys
+import os
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+from measure import add_sample, agreement, sample, timed, values_of
+from seeded import weights_settings
 
-from affectmake.corpus import read_corpus
 from affectmake.files import workflow_root
-from affectmake.media.recordings import survey
-from affectmake.store.feature_file import FeatureFile
 from affectmake.tables import format_table
 
-FEATURES = ["is10", "librosa", "vgg16", "resnet50", "bert", "words"]
+HERE = Path(__file__).resolve().parent
+WORK = {
+    "all": "is10,librosa,soundnet,vggish,openface,vgg16,resnet50,bert,words",
+    "four": "is10,vgg16,resnet50,bert",
+    "peer": "is10_lld,openface,bert",
+}
+SIDES = "plain,batched,exact,fast,snakemake"
 
 
-def timed(*arguments, cwd):
-    started = time.perf_counter()
-    done = subprocess.run([sys.executable, *map(str, arguments)], cwd=cwd, capture_output=True)
-    if done.returncode:
-        sys.exit(done.stderr.decode())
-    return time.perf_counter() - started
+def write_settings(folder, name, settings):
+    (folder / f"{name}.json").write_text(json.dumps(settings))
+    return f"{name}.json"
 
 
-def agreement(ours, plain, name):
-    """Over the rows in which both sides found a face or a signal."""
-    with FeatureFile(ours / "features" / f"{name}.h5") as file:
-        a = np.vstack([file.rows(index).values for index in range(len(file.ids))])
-        b = np.vstack([np.load(plain / f"{id_}.npz")[name] for id_ in file.ids])
-    both = a.any(axis=1) & b.any(axis=1)
-    a, b = a[both], b[both]
-    error = np.linalg.norm(a - b) / np.linalg.norm(b)
-    cosine = np.mean((a * b).sum(axis=1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1))
-    return f"{both.sum()} of {len(both)} rows, relative error {error:.1e}, cosine {cosine:.3f}"
+def run_script(folder, side, settings):
+    arguments = ["--config", write_settings(folder, side, settings)]
+    arguments += ["--batch", 16 if side == "batched" else 1]
+    cost = timed(HERE / "plain.py", "../clips.csv", side, *arguments, cwd=folder)
+    return cost, json.loads((folder / side / "stages.json").read_text())
+
+
+def run_ours(folder, side, settings):
+    own = {"corpus": "../clips.csv", "out": side, "until": "features"}
+    own["precision"] = "fast" if side == "fast" else "exact"
+    file = write_settings(folder, side, settings | own)
+    if side == "snakemake":
+        command = ["snakemake", "-s", workflow_root() / "Snakefile", "-c", "all", "--configfile"]
+    else:
+        command = ["affectmake", "run", "../clips.csv", "-o", side, "--config"]
+    cost = timed("-m", *command, file, cwd=folder)
+    stages = {}
+    for job in json.loads((folder / side / "run.json").read_text())["jobs"].values():
+        own = job.get("stages", {})
+        for stage, seconds in (own | {"other": job["seconds"] - sum(own.values())}).items():
+            stages[stage] = stages.get(stage, 0) + seconds
+    return cost, stages
+
+
+def run_peer(folder, clips, python, settings):
+    """At each worker count up to one more than the cores; the fastest counts."""
+    from huggingface_hub import snapshot_download
+
+    rows = []
+    for number, clip in enumerate(clips):
+        (folder / "Raw" / clip.video).mkdir(parents=True, exist_ok=True)
+        (folder / "Raw" / clip.video / f"{number}.mp4").symlink_to(clip.media)
+        rows.append((clip.video, number, clip.text, 0, "", "", "", "Neutral", "train"))
+    labels = ["label", "label_T", "label_A", "label_V", "annotation"]
+    columns = ["video_id", "clip_id", "text", *labels, "mode"]
+    (folder / "label.csv").write_bytes(format_table(columns, rows))
+    files = ["config.json", "model.safetensors", "tokenizer*", "vocab.txt"]
+    bert = snapshot_download(settings["bert"]["model"], allow_patterns=files)
+    costs = []
+    for workers in range(1, os.cpu_count() + 2):
+        costs.append(timed(HERE / "peer.py", folder, workers, bert, cwd=folder, python=python))
+        show(f"MMSA-FET, {workers}", costs[-1], {}, None)
+    return min(costs)
+
+
+def show(side, cost, stages, baseline):
+    ratio = f"{baseline.seconds / cost.seconds:5.2f}x" if baseline else ""
+    print(f"  {side:<12} {cost.seconds:7.1f} s {cost.peak_mb:6} MB {ratio}")
+    if stages:
+        order = sorted(stages, key=lambda stage: -stages[stage])
+        print("     ", ", ".join(f"{stage} {stages[stage]:.1f}" for stage in order), flush=True)
+
+
+def compare(folder, features):
+    for name in features if (folder / "exact").exists() else ():
+        exact = values_of(folder / "exact", name)
+        if (folder / "plain").exists():
+            plain = [np.load(folder / "plain" / f"{id_}.npz").get(name) for id_ in exact]
+            plain = [0 * a if b is None else b for a, b in zip(exact.values(), plain, strict=True)]
+            print(f"  {name:<9} exact to plain: {agreement(list(exact.values()), plain)}")
+        if (folder / "fast").exists():
+            fast = list(values_of(folder / "fast", name).values())
+            print(f"  {name:<9} fast to exact:  {agreement(fast, list(exact.values()))}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
-    parser.add_argument("--clips", type=int, default=20)
-    parser.add_argument("--seed", type=int, default=0)
+    add_sample(parser, clips=60)
+    parser.add_argument("--work", default=",".join(WORK))
+    parser.add_argument("--sides", default=SIDES, help="the first is the baseline")
+    parser.add_argument("--peer", metavar="PYTHON")
     args = parser.parse_args()
-    clips = random.Random(args.seed).sample(
-        read_corpus(args.corpus.resolve()).utterances, args.clips
-    )
-    seconds = sum(r.seconds for r in survey([clip.media for clip in clips], None).values())
-    print(f"{len(clips)} clips, {seconds:.0f} s of video; features: {', '.join(FEATURES)}")
+    clips = sample(args)
 
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+        root = Path(name)
         rows = [(clip.id, str(clip.media), clip.text) for clip in clips]
-        (folder / "clips.csv").write_bytes(format_table(["id", "media", "text"], rows))
-        features = ",".join(FEATURES)
-        cli = ["-m", "affectmake", "run", "clips.csv", "-o", "cli", "--features", features]
-        snakemake = ["-m", "snakemake", "-s", workflow_root() / "Snakefile", "--cores", "all"]
-        snakemake += ["--config", "corpus=clips.csv", "out=snakemake", f"features={features}"]
-
-        plain = timed(
-            Path(__file__).resolve().with_name("plain.py"), "clips.csv", "plain", cwd=folder
-        )
-        print(f"plain script    {plain:7.1f} s", flush=True)
-        for title, command in [("cli", cli), ("snakemake", snakemake)]:
-            cold = timed(*command, cwd=folder)
-            jobs = json.loads((folder / title / "run.json").read_text())["jobs"]
-            idle = timed(*command, cwd=folder)
-            print(f"{title:<15} {cold:7.1f} s  {plain / cold:.2f}x faster; idle run {idle:.1f} s")
-            for job, cost in jobs.items():
-                print(f"  {job:<18} {cost['seconds']:6.1f} s {cost['peak_mb']:6} MB", flush=True)
-        for feature in FEATURES:
-            print(f"{feature:<9} {agreement(folder / 'cli', folder / 'plain', feature)}")
+        (root / "clips.csv").write_bytes(format_table(["id", "media", "text"], rows))
+        weights = weights_settings(root / "weights", may_fetch=True)
+        for work in args.work.split(","):
+            folder, features, baseline = root / work, WORK[work].split(","), None
+            folder.mkdir()
+            print(f"{', '.join(features)}. Under each side, its seconds by stage:", flush=True)
+            settings = weights | {"features": features, "device": "cpu"}
+            sides = args.sides.split(",")
+            if work == "peer":
+                settings |= {"video": {"fps": 10}, "openface": {"backend": "mesh"}}
+                sides = [side for side in sides if side not in ("plain", "batched")]
+                baseline = args.peer and run_peer(folder, clips, args.peer, settings)
+            for side in sides:
+                run = run_script if side in ("plain", "batched") else run_ours
+                cost, stages = run(folder, side, settings)
+                baseline = baseline or cost
+                show(side, cost, stages, baseline)
+            compare(folder, features)
 
 
 if __name__ == "__main__":

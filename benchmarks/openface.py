@@ -12,7 +12,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pandas as pd
-from extraction import timed
+from measure import timed
 
 from affectmake.openface.columns import GROUPS
 from affectmake.store.feature_file import FeatureFile

@@ -1,104 +1,239 @@
 """The script that users write today: each library as its README shows, a frame at a time.
 
-    python benchmarks/plain.py MANIFEST OUT
+    python benchmarks/plain.py MANIFEST OUT --config SETTINGS.json [--batch N]
 
-So that both sides give the same values, it borrows affectmake's crop and Viterbi search, and looks
-for faces at the same reduced size. That makes it a little faster than with MTCNN's defaults.
+`--batch` makes it the script of a user who has read about batches. It reads the features, the
+device and any weights of one's own from affectmake's settings. Where no library has the step (the
+aligned crop, SoundNet, OpenFace's geometry, the Viterbi search), it borrows affectmake's.
 """
 
+import argparse
 import csv
-import sys
+import json
+import time
+from collections import Counter, defaultdict
+from contextlib import contextmanager
 from pathlib import Path
 
 import av
-import librosa
 import numpy as np
-import opensmile
-import timm
 import torch
-from facenet_pytorch import MTCNN
-from PIL import Image
-from torchvision.transforms import functional
-from transformers import AutoModel, AutoModelForCTC, AutoProcessor, AutoTokenizer
-
-from affectmake.media.alignment import align, spell
-from affectmake.media.faces import cut_out
 
 FPS = 5
+SECONDS = Counter()
 
 
-class Plain:
-    def __init__(self):
-        self.smile = opensmile.Smile(opensmile.FeatureSet.IS10, opensmile.FeatureLevel.Functionals)
-        self.mtcnn = MTCNN(min_face_size=28)
-        self.networks = {
-            name: timm.create_model(f"{name}.{tag}", pretrained=True, num_classes=0).eval()
-            for name, tag in [("vgg16", "tv_in1k"), ("resnet50", "a1_in1k")]
-        }
-        self.tokenizer = AutoTokenizer.from_pretrained("google-bert/bert-base-uncased")
-        self.bert = AutoModel.from_pretrained("google-bert/bert-base-uncased")
-        self.processor = AutoProcessor.from_pretrained("facebook/wav2vec2-base-960h")
-        self.ctc = AutoModelForCTC.from_pretrained("facebook/wav2vec2-base-960h")
+@contextmanager
+def stage(name):
+    started = time.perf_counter()
+    yield
+    SECONDS[name] += time.perf_counter() - started
 
-    def audio(self, path, text):
-        with av.open(path) as container:
-            rate = container.streams.audio[0].rate
-            samples = np.hstack([frame.to_ndarray() for frame in container.decode(audio=0)])
-        y16, y = (
-            librosa.resample(samples.mean(axis=0), orig_sr=rate, target_sr=target)
-            for target in (16000, 22050)
-        )
-        frames = [
-            librosa.feature.mfcc(y=y, n_mfcc=13),
-            librosa.feature.spectral_centroid(y=y),
-            librosa.feature.chroma_stft(y=y),
-            librosa.feature.spectral_contrast(y=y),
-        ]
-        logits = self.ctc(**self.processor(y16, sampling_rate=16000, return_tensors="pt")).logits
-        vocabulary = self.processor.tokenizer.get_vocab()
-        words = [spell(word, vocabulary) for word in text.split()]
-        _, confidence = align(logits[0].log_softmax(-1).numpy(), words, 0, vocabulary["|"])
-        return {
-            "is10": self.smile.process_signal(y16.clip(-1, 32767 / 32768), 16000).to_numpy(),
-            "librosa": np.vstack(frames).T,
-            "words": confidence[:, None],
-        }
 
-    def video(self, path):
-        rows = {name: [] for name in self.networks}
-        with av.open(path) as container:
-            step = round(container.streams.video[0].average_rate / FPS)
-            for index, frame in enumerate(container.decode(video=0)):
-                if index % step:
-                    continue
-                image = frame.to_image()
-                scale = min(350 / min(image.size), 1)
-                small = image.resize([round(side * scale) for side in image.size], Image.BOX)
-                boxes, scores, points = self.mtcnn.detect(small, landmarks=True)
-                for name, network in self.networks.items():
-                    if boxes is None:
-                        rows[name].append(np.zeros(network.head_hidden_size))
-                        continue
-                    landmarks = points[0] * np.divide(image.size, small.size)
-                    face = cut_out(image, np.r_[boxes[0], scores[0], landmarks.ravel()])
-                    mean, std = network.pretrained_cfg["mean"], network.pretrained_cfg["std"]
-                    pixels = functional.normalize(functional.to_tensor(face.crop / 255), mean, std)
-                    rows[name].append(network(pixels[None])[0].numpy())
+def is10(settings):
+    import opensmile
+
+    smile = opensmile.Smile(opensmile.FeatureSet.IS10, opensmile.FeatureLevel.Functionals)
+    return lambda clip: smile.process_signal(clip[16000].clip(-1, 32767 / 32768), 16000).to_numpy()
+
+
+def librosa(settings):
+    from librosa import feature
+
+    parts = [feature.spectral_centroid, feature.chroma_stft, feature.spectral_contrast]
+    return lambda clip: (
+        np.vstack([feature.mfcc(y=clip[22050], n_mfcc=13), *(f(y=clip[22050]) for f in parts)]).T
+    )
+
+
+def soundnet(settings):
+    from affectmake.networks.soundnet import SoundNetwork
+    from affectmake.weights import Weights
+
+    file = Path(settings["soundnet"]["weights"]["path"])
+    network = SoundNetwork(Weights(file.parent, file), settings["device"])
+    return lambda clip: network.embed(clip[22050])
+
+
+def vggish(settings):
+    import torchvggish
+
+    model = torchvggish.VGG(torchvggish.make_layers(), postprocess=False)
+    model.load_state_dict(torch.load(settings["vggish"]["weights"]["path"]))
+    model.eval().to(settings["device"])
+
+    def embed(clip):
+        samples = np.pad(clip[16000], (0, max(15600 - len(clip[16000]), 0)))
+        patches = torchvggish.waveform_to_examples(samples, 16000)
+        return model(patches.to(settings["device"])).cpu().numpy()
+
+    return embed
+
+
+def words(settings):
+    from transformers import AutoModelForCTC, AutoProcessor
+
+    from affectmake.media.alignment import align, spell
+
+    processor = AutoProcessor.from_pretrained(settings["words"]["model"])
+    model = AutoModelForCTC.from_pretrained(settings["words"]["model"]).to(settings["device"])
+    vocabulary = processor.tokenizer.get_vocab()
+
+    def confidences(clip):
+        inputs = processor(clip[16000], sampling_rate=16000, return_tensors="pt").to(model.device)
+        log_probs = model(**inputs).logits[0].log_softmax(-1).cpu().numpy()
+        spelled = [spell(word, vocabulary) for word in clip["text"].split()]
+        aligned = align(log_probs, spelled, 0, vocabulary["|"])
+        return aligned.confidences[:, None] if aligned else np.zeros((len(spelled), 1))
+
+    return confidences
+
+
+def bert(settings):
+    from transformers import AutoModel, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(settings["bert"]["model"])
+    model = AutoModel.from_pretrained(settings["bert"]["model"]).to(settings["device"])
+
+    def encode(texts):
+        inputs = tokenizer(texts, return_tensors="pt", padding=True).to(model.device)
+        states = zip(model(**inputs)[0], inputs.attention_mask.bool(), strict=True)
+        return [rows[real].cpu().numpy() for rows, real in states]
+
+    return encode
+
+
+def image_network(settings, name):
+    import timm
+
+    source = settings[name]["model"]
+    source = f"local-dir:{source}" if Path(source).is_dir() else source.removeprefix("timm/")
+    model = timm.create_model(source, pretrained=True, num_classes=0).eval().to(settings["device"])
+    mean, std = (np.float32(model.pretrained_cfg[key]) for key in ("mean", "std"))
+
+    def embed(frames, faces):
+        pixels = np.stack([(face.crop / 255 - mean) / std for face in faces])
+        inputs = torch.from_numpy(pixels).permute(0, 3, 1, 2).contiguous()
+        return model(inputs.to(settings["device"])).cpu().numpy()
+
+    return embed
+
+
+def openface(settings):
+    """py-feat's two networks, as its Detectorv2 runs them.
+
+    Its detector is seeded and finds nothing, so the box is MTCNN's. It is timed as its own stage.
+    """
+    from feat.face_detectors.Retinaface.Retinaface_test import Retinaface
+    from feat.multitask.inference import MultitaskModel
+    from feat.utils.image_operations import extract_face_square_pad_torch
+
+    from affectmake.openface.action_units import from_probabilities
+    from affectmake.openface.geometry import measure, with_depth_to_scale
+
+    device = settings["device"]
+    detector = Retinaface(device, confidence_threshold=1.0, pretrained="")
+    model = MultitaskModel(device, settings["openface"]["weights"]["path"], amp=False)
+
+    def read(frames, faces):
+        pixels = torch.from_numpy(np.stack(frames)).to(device).permute(0, 3, 1, 2).float()
+        before = time.perf_counter()
+        detector(pixels)
+        SECONDS.update({"py-feat's detector": (spent := time.perf_counter() - before)})
+        SECONDS.subtract({"openface": spent})
+        boxes = torch.tensor(np.stack([face.row[:4] for face in faces]), device=device).float()
+        numbers = torch.arange(len(faces), device=device)
+        chips, placing = extract_face_square_pad_torch(pixels / 255, boxes, 256, 1.2, numbers)
+        output, rows = model(chips), []
+        for mesh, units, (x, y, side) in zip(
+            output.mesh478, output.au, placing.tolist(), strict=True
+        ):
+            placed = with_depth_to_scale(mesh.astype(float) * side + [x, y, 0])
+            columns = from_probabilities(dict(zip(output.au_names, units, strict=True)))
+            rows.append(np.concatenate([*measure(placed, frames[0].size).values(), columns]))
         return rows
 
-    def text(self, text):
-        return {"bert": self.bert(**self.tokenizer(text, return_tensors="pt"))[0][0].numpy()}
+    return read
+
+
+OF_SOUND = {f.__name__: f for f in (is10, librosa, soundnet, vggish, words)}
+OF_FACES = {
+    "openface": openface,
+    "vgg16": lambda settings: image_network(settings, "vgg16"),
+    "resnet50": lambda settings: image_network(settings, "resnet50"),
+}
+
+
+def read_sound(path):
+    from librosa import resample
+
+    with av.open(path) as container:
+        rate = container.streams.audio[0].rate
+        samples = np.hstack([frame.to_ndarray() for frame in container.decode(audio=0)])
+    return {to: resample(samples.mean(axis=0), orig_sr=rate, target_sr=to) for to in (16000, 22050)}
+
+
+def read_frames(path):
+    with av.open(path) as container:
+        step = round(container.streams.video[0].average_rate / FPS)
+        return [f.to_image() for n, f in enumerate(container.decode(video=0)) if n % step == 0]
+
+
+def face_features(frames, mtcnn, networks, batch):
+    from affectmake.media.faces import cut_out
+
+    rows = defaultdict(dict)
+    for first in range(0, len(frames), batch):
+        with stage("faces"):
+            found = zip(*mtcnn.detect(frames[first : first + batch], landmarks=True), strict=True)
+            faces = {
+                n: cut_out(frames[n], np.r_[box[0], score[0], points[0].ravel()].astype(float))
+                for n, (box, score, points) in enumerate(found, start=first)
+                if box is not None
+            }
+        for name, network in networks.items() if faces else ():
+            with stage(name):
+                values = network([frames[n] for n in faces], list(faces.values()))
+            rows[name] |= zip(faces, values, strict=True)
+    return {
+        name: [own.get(n, 0 * next(iter(own.values()))) for n in range(len(frames))]
+        for name, own in rows.items()
+    }
 
 
 @torch.no_grad()
-def main(manifest, out):
-    plain = Plain()
-    out.mkdir()
-    for row in csv.DictReader(manifest.read_text().splitlines()):
-        media, text = row["media"], row["text"]
-        features = plain.audio(media, text) | plain.video(media) | plain.text(text)
-        np.savez(out / f"{row['id']}.npz", **features)
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("manifest", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--config", type=Path, required=True)
+    parser.add_argument("--batch", type=int, default=1)
+    args = parser.parse_args()
+    settings = json.loads(args.config.read_text())
+    with stage("loading"):
+        from facenet_pytorch import MTCNN
+
+        mtcnn, encode = MTCNN(device=settings["device"]), bert(settings)
+        of_sound, of_faces = (
+            {name: load(settings) for name, load in kind.items() if name in settings["features"]}
+            for kind in (OF_SOUND, OF_FACES)
+        )
+    args.out.mkdir()
+    clips = list(csv.DictReader(args.manifest.read_text().splitlines()))
+    for first in range(0, len(clips), args.batch):
+        batch = clips[first : first + args.batch]
+        with stage("bert"):
+            encoded = encode([clip["text"] for clip in batch])
+        for clip, states in zip(batch, encoded, strict=True):
+            with stage("decoding"):
+                heard, frames = clip | read_sound(clip["media"]), read_frames(clip["media"])
+            features = face_features(frames, mtcnn, of_faces, args.batch) | {"bert": states}
+            for name, extract in of_sound.items():
+                with stage(name):
+                    features[name] = extract(heard)
+            np.savez(args.out / f"{clip['id']}.npz", **features)
+    (args.out / "stages.json").write_text(json.dumps(SECONDS))
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main()

@@ -15,7 +15,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 import numpy as np
-from extraction import timed
+from measure import timed
 
 from affectmake.corpus import read_corpus
 from affectmake.media.audio import read_sound, resample
@@ -28,7 +28,7 @@ FILLERS = {"um", "uh", "umm", "uhh", "er", "ah", "mm", "hmm"}
 
 def run(corpus, out, features, *settings):
     command = ["-m", "affectmake", "run", corpus, "-o", out, "--until", "features"]
-    return timed(*command, "--features", features, *settings, cwd=None)
+    return timed(*command, "--features", features, *settings).seconds
 
 
 def sound_of(path):

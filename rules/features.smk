@@ -8,6 +8,8 @@ rule extract:
     conda:
         "../envs/affectmake.yaml"
     threads: planned("extract", "threads")
+    resources:
+        gpu=planned("extract", "gpu"),
     script:
         "../workflow_scripts/run_job.py"
 

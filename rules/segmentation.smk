@@ -8,6 +8,8 @@ rule segment:
     conda:
         "../envs/affectmake.yaml"
     threads: planned("segment", "threads")
+    resources:
+        gpu=planned("segment", "gpu"),
     script:
         "../workflow_scripts/run_job.py"
 

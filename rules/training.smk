@@ -9,5 +9,7 @@ rule train:
     conda:
         "../envs/affectmake.yaml"
     threads: planned("train", "threads")
+    resources:
+        gpu=planned("train", "gpu"),
     script:
         "../workflow_scripts/run_job.py"

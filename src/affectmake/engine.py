@@ -1,7 +1,6 @@
 """Starts Snakemake on our workflow, and leaves its chatter to its own log in OUT/.snakemake/log."""
 
 import json
-import os
 import re
 import signal
 import subprocess
@@ -14,6 +13,7 @@ import psutil
 
 from affectmake.errors import ERROR_PREFIX, UserError
 from affectmake.files import workflow_root
+from affectmake.hardware import usable_cores
 from affectmake.settings import Setup
 
 _OUR_MESSAGE = re.compile(rf"{re.escape(ERROR_PREFIX)}(.*(?:\n  .*)*)")
@@ -35,7 +35,7 @@ def launch(setup: Setup, arguments: Sequence[str], profile: str | None = None) -
                 *(sys.executable, "-m", "snakemake"),
                 *("--snakefile", str(workflow_root() / "Snakefile"), "--configfile", config.name),
                 *("--directory", str(out), "--nolock", "--scheduler", "greedy"),
-                *(("--profile", profile) if profile else ("--cores", str(_usable_cores()))),
+                *(("--profile", profile) if profile else ("--cores", str(usable_cores()))),
                 *arguments,
             ]
         )
@@ -69,8 +69,3 @@ def _stop(process: subprocess.Popen) -> None:
             with suppress(psutil.NoSuchProcess):
                 member.send_signal(signal.SIGINT)
         process.wait()
-
-
-def _usable_cores() -> int:
-    """Inside a cluster allocation, fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

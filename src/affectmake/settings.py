@@ -12,6 +12,7 @@ from affectmake.corpus.cutting import Segment
 from affectmake.errors import UserError, choose, listing, suggest
 from affectmake.extractors.base import Extractor, Modality
 from affectmake.extractors.faces import Faces, Video
+from affectmake.hardware import count_gpus
 from affectmake.layers import stack_layers
 from affectmake.models.base import Model, Needs, Offer
 from affectmake.registry import discover
@@ -57,7 +58,8 @@ class Settings(Plugins):
     until: Literal["features", "metrics"]
     store: AbsolutePath | None
     device: str = Field(pattern=r"^(auto|cpu|cuda(:\d{1,2})?)$")
-    precision: Literal["exact"]
+    precision: Literal["exact", "fast"]
+    gpus: int | None = Field(ge=1)
     workers: int | None = Field(ge=1)
     max_lost: float = Field(ge=0, le=1)
     skip_unavailable: bool
@@ -91,6 +93,14 @@ class Setup:
     @property
     def store(self) -> Path:
         return self.settings.store or self.settings.out / "store"
+
+    @property
+    def gpus(self) -> int:
+        """How many the jobs can have. Asking the driver can take a second, so call it late."""
+        device, given = self.settings.device, self.settings.gpus
+        if device == "cpu" or ":" in device:
+            return int(device != "cpu")
+        return max(given or count_gpus(), int(device == "cuda"))
 
     @property
     def reads_text(self) -> bool:

@@ -34,13 +34,22 @@ class _Heard:
 class AudioDriver:
     def __init__(self, extractors: Mapping[str, AudioExtractor]) -> None:
         self._extractors = extractors
-        self._batch: list[_Heard] = []
+        self._batches = {name: work.Batches(name, own) for name, own in extractors.items()}
 
-    def run(self, tasks: Iterable[Task]) -> Iterator[Result]:
-        yield from work.per_recording(tasks, self._extractors, "audio", self._read)
-        yield from self._extract()
+    def run(self, tasks: Iterable[Task], decode_ahead: bool) -> Iterator[Result]:
+        read = work.per_recording(tasks, self._extractors, "audio", self._read)
+        batch: list[_Heard] = []
+        for item in work.ahead(read) if decode_ahead else read:
+            if not isinstance(item, _Heard):
+                yield item
+                continue
+            batch.append(item)
+            if sum(heard.seconds for heard in batch) >= BATCH_SECONDS:
+                yield from self._extract(batch)
+                batch = []
+        yield from self._extract(batch)
 
-    def _read(self, recording: Recording, tasks: Sequence[Task]) -> Iterator[Result]:
+    def _read(self, recording: Recording, tasks: Sequence[Task]) -> Iterator[Result | _Heard]:
         if not recording.has_sound:
             for task in tasks:
                 yield from work.masked(task, self._extractors, Problem("audio", "no audio stream"))
@@ -50,13 +59,10 @@ class AudioDriver:
             heard = _listen(tasks[index], excerpt)
             if isinstance(heard, Problem):
                 yield from work.masked(tasks[index], self._extractors, heard)
-                continue
-            self._batch.append(heard)
-            if sum(item.seconds for item in self._batch) >= BATCH_SECONDS:
-                yield from self._extract()
+            else:
+                yield heard
 
-    def _extract(self) -> Iterator[Result]:
-        batch, self._batch = self._batch, []
+    def _extract(self, batch: list[_Heard]) -> Iterator[Result]:
         for name, extractor in self._extractors.items():
             wanted = []
             for heard in batch:
@@ -69,7 +75,7 @@ class AudioDriver:
                     wanted.append(heard)
             if not wanted:
                 continue
-            results = extractor.extract([_sound(heard, extractor) for heard in wanted])
+            results = self._batches[name]([_sound(heard, extractor) for heard in wanted])
             for heard, rows in zip(wanted, results, strict=True):
                 rows.times = heard.task.clip.start + np.clip(rows.times, 0, heard.seconds)
                 rows.problems += heard.problems

@@ -5,22 +5,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from PIL.Image import Image
 
 from affectmake.errors import Problem
 from affectmake.extraction import work
 from affectmake.extraction.speaker import SpeakerChooser
+from affectmake.extraction.stopwatch import timing
 from affectmake.extraction.work import Result, Task
 from affectmake.extractors.base import FaceExtractor, Rows
 from affectmake.extractors.faces import Faces
 from affectmake.media.faces import Face, Tracker, cut_out
+from affectmake.media.following import Follower, Seen
 from affectmake.media.recordings import Recording
 from affectmake.media.video import Sample, read_pictures
 from affectmake.store.recipes import FACE_TRACK, MAX_SECONDS, TOO_LONG, Clip
 
-BATCH_FACES = 48
-# Fixed, and counted from the utterance's start, so that no detection depends on other utterances.
-DETECT_FRAMES = 8
+BATCH_FACES = 32
 MOST_FACES = 6
 
 
@@ -29,12 +28,12 @@ class _Watcher:
     """Follows the face through one utterance, or replays its stored track."""
 
     task: Task
-    finder: Faces
     stored: Rows | None
+    follower: Follower | None
     tracker: Tracker
     times: list[tuple[float, float]] = field(default_factory=list)
-    undetected: dict[int, Image] = field(default_factory=dict)
     faces: dict[int, Face] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
 
     def see(self, sample: Sample) -> None:
         frame = len(self.times)
@@ -45,18 +44,16 @@ class _Watcher:
         )
         if sample.picture is None:
             return
-        if self.stored is None:
-            self.undetected[frame] = sample.picture
-            if len(self.undetected) == DETECT_FRAMES:
-                self._detect()
-        elif self.stored.values[frame : frame + 1].any():
+        if self.follower:
+            self._link(self.follower.add(frame, sample.picture))
+        elif self.stored and self.stored.values[frame : frame + 1].any():
             self.faces[frame] = cut_out(sample.picture, self.stored.values[frame])
 
     def finish(self, chooser: SpeakerChooser) -> list[Problem]:
         """Settle on one face."""
-        if self.stored is not None:
-            return self.stored.problems
-        self._detect()
+        if not self.follower:
+            return self.stored.problems if self.stored else []
+        self._link(self.follower.settle())
         tracks, clip, frames = self.tracker.ranked(), self.task.clip, len(self.times)
         problems = work.span_problems(clip, "video", self.times[-1][1] - clip.start)
         if tracks:
@@ -67,10 +64,9 @@ class _Watcher:
             problems.append(Problem(FACE_TRACK, text))
         return problems
 
-    def _detect(self) -> None:
-        pictures, self.undetected = self.undetected, {}
-        found = self.finder.detect(list(pictures.values())) if pictures else []
-        for (frame, picture), rows in zip(pictures.items(), found, strict=True):
+    def _link(self, frames: list[Seen]) -> None:
+        for frame, picture, rows in frames:
+            rows = rows[np.argsort(-np.prod(rows[:, 2:4] - rows[:, :2], axis=1), kind="stable")]
             if region := self.task.clip.region:
                 centres = (rows[:, :2] + rows[:, 2:4]) / 2 / picture.size
                 rows = rows[((centres >= region[:2]) & (centres <= region[2:])).all(axis=1)]
@@ -83,21 +79,22 @@ class _Queue:
 
     name: str
     extractor: FaceExtractor
+    extract: work.Batches
     faces: deque[tuple[Rows, int, Face]] = field(default_factory=deque)
     utterances: deque[tuple[Task, Rows]] = field(default_factory=deque)
 
-    def add(self, watcher: _Watcher, problems: list[Problem]) -> None:
+    def add(self, watcher: _Watcher) -> None:
         frames = len(watcher.times)
         values = np.zeros((frames, len(self.extractor.columns)), np.float32)
         valid = np.isin(np.arange(frames), list(watcher.faces))
-        rows = Rows(values, np.array(watcher.times), valid, problems=list(problems))
+        rows = Rows(values, np.array(watcher.times), valid, problems=list(watcher.problems))
         self.faces += ((rows, frame, face) for frame, face in watcher.faces.items())
         self.utterances.append((watcher.task, rows))
 
     def drain(self, at_least: int) -> Iterator[Result]:
         while len(self.faces) >= at_least:
             batch = [self.faces.popleft() for _ in range(min(len(self.faces), BATCH_FACES))]
-            values = self.extractor.extract([face for _, _, face in batch])
+            values = self.extract([face for _, _, face in batch])
             for (rows, frame, _), row in zip(batch, values, strict=True):
                 rows.values[frame] = row
         while self.utterances and not (self.faces and self.faces[0][0] is self.utterances[0][1]):
@@ -115,14 +112,22 @@ class FaceDriver:
         self._extractors = extractors
         self._finder = finder
         self._stored_track = stored_track
-        self._queues = {name: _Queue(name, extractor) for name, extractor in extractors.items()}
+        self._queues = {n: _Queue(n, e, work.Batches(n, e)) for n, e in extractors.items()}
 
-    def run(self, tasks: Iterable[Task]) -> Iterator[Result]:
-        yield from work.per_recording(tasks, self._extractors, "face", self._read)
+    def run(self, tasks: Iterable[Task], decode_ahead: bool) -> Iterator[Result]:
+        read = work.per_recording(tasks, self._extractors, "face", self._read)
+        for item in work.ahead(read) if decode_ahead else read:
+            if not isinstance(item, _Watcher):
+                yield item
+                continue
+            for name in item.task.features:
+                self._queues[name].add(item)
+                # The track is stored no later than what is cut from it.
+                yield from self._queues[name].drain(1 if name == FACE_TRACK else BATCH_FACES)
         for queue in self._queues.values():
             yield from queue.drain(at_least=1)
 
-    def _read(self, recording: Recording, tasks: Sequence[Task]) -> Iterator[Result]:
+    def _read(self, recording: Recording, tasks: Sequence[Task]) -> Iterator[Result | _Watcher]:
         if not recording.has_picture:
             for task in tasks:
                 yield from work.masked(task, self._extractors, Problem("video", "no picture"))
@@ -139,16 +144,18 @@ class FaceDriver:
             if index not in watchers:
                 task = tasks[index]
                 stored = None if FACE_TRACK in task.features else self._stored_track(task.clip)
-                watchers[index] = _Watcher(task, self._finder, stored, Tracker(fps))
+                follower = None if stored else Follower(self._finder.detector, fps)
+                watchers[index] = _Watcher(task, stored, follower, Tracker(fps))
             if sample:
-                watchers[index].see(sample)
+                with timing(FACE_TRACK):
+                    watchers[index].see(sample)
             else:
                 recording.confirm()
                 yield watchers.pop(index)
 
     def _finish(
         self, watcher: _Watcher, chooser: SpeakerChooser, recording: Recording
-    ) -> Iterator[Result]:
+    ) -> Iterator[Result | _Watcher]:
         task = watcher.task
         if not watcher.times:
             problem = Problem("video", "the span lies past the end of the picture")
@@ -156,9 +163,7 @@ class FaceDriver:
         elif watcher.times[-1][0] - task.clip.start > MAX_SECONDS:
             yield from work.masked(task, self._extractors, TOO_LONG)
         else:
-            problems = watcher.finish(chooser)
+            with timing(FACE_TRACK):
+                watcher.problems = watcher.finish(chooser)
             recording.confirm()  # choosing can have read it again
-            for name in task.features:
-                self._queues[name].add(watcher, problems)
-                # The track is stored no later than what is cut from it.
-                yield from self._queues[name].drain(1 if name == FACE_TRACK else BATCH_FACES)
+            yield watcher

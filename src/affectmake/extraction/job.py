@@ -10,11 +10,12 @@ import numpy as np
 
 from affectmake.errors import Problem, UserError
 from affectmake.extraction.audio import AudioDriver
-from affectmake.extraction.face import FaceDriver
+from affectmake.extraction.stopwatch import timing
 from affectmake.extraction.table import TableDriver
 from affectmake.extraction.text import TextDriver
 from affectmake.extraction.work import Result, Task
 from affectmake.extractors.base import Extractor, Rows
+from affectmake.hardware import count_gpus
 from affectmake.store.packs import Shelf
 from affectmake.store.recipes import FACE_TRACK, Feature
 from affectmake.weights import Weights
@@ -39,27 +40,32 @@ def extract(
         if not tasks:
             return
         extractors: dict[str, Any] = {
-            name: feature.extractor(feature.settings, weights.get(name))
+            name: feature.extractor(feature.settings, weights.get(name), feature.numbers)
             for name, feature in features.items()
         }
         needed = {
             name: e for name, e in extractors.items() if any(name in t.features for t in tasks)
         }
-        for extractor in needed.values():
-            extractor.load(device)
+        with timing("loading"):
+            for extractor in needed.values():
+                extractor.load(device)
+        on_gpu = any(e.is_network for e in needed.values()) and device != "cpu" and count_gpus() > 0
 
         results: Iterator[Result]
         match next(iter(needed.values())).kind:
             case "audio":
-                results = AudioDriver(needed).run(tasks)
+                results = AudioDriver(needed).run(tasks, decode_ahead=on_gpu)
             case "text":
                 results = TextDriver(needed).run(tasks)
             case "table":
                 results = TableDriver(needed, features).run(tasks)
             case _:
+                from affectmake.extraction.face import FaceDriver  # it imports torch
+
                 track, shelf = features[FACE_TRACK], shelves[FACE_TRACK]
                 finder = extractors[FACE_TRACK]
-                results = FaceDriver(needed, finder, lambda c: shelf.get(track.key(c))).run(tasks)
+                driver = FaceDriver(needed, finder, lambda clip: shelf.get(track.key(clip)))
+                results = driver.run(tasks, decode_ahead=on_gpu)
 
         pending: dict[str, dict[str, Rows]] = {name: {} for name in needed}
 

@@ -20,7 +20,8 @@ class TextDriver:
         for name, extractor in self._extractors.items():
             wanted = [task for task in tasks if task.clip.text and name in task.features]
             wanted.sort(key=lambda task: len(task.clip.text))  # like lengths need little padding
+            extract = work.Batches(name, extractor)
             for first in range(0, len(wanted), BATCH_TEXTS):
                 batch = wanted[first : first + BATCH_TEXTS]
-                results = extractor.extract([task.clip.text for task in batch])
+                results = extract([task.clip.text for task in batch])
                 yield from ((task, name, rows) for task, rows in zip(batch, results, strict=True))

@@ -1,12 +1,17 @@
 """What the drivers share: tasks, masked rows, and the rules for utterances that cannot be read."""
 
+import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any, TypeVar
 
 import numpy as np
 
-from affectmake.errors import LOST, Problem
+from affectmake.errors import LOST, Problem, UserError
+from affectmake.extraction.stopwatch import timing
 from affectmake.extractors.base import Extractor, Rows
 from affectmake.media.container import Unreadable
 from affectmake.media.recordings import Recording
@@ -16,6 +21,8 @@ SHORT_SECONDS = 1.0
 # Streams of one file differ a little in length. Beyond this, a span is said to be cut short.
 SLACK_SECONDS = 0.25
 NO_TEXT = Problem("text", "no transcript")
+UTTERANCES_AHEAD = 4
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +77,8 @@ def per_recording(
     tasks: Iterable[Task],
     extractors: Extractors,
     kind: str,
-    read: Callable[[Recording, Sequence[Task]], Iterator[Result]],
-) -> Iterator[Result]:
+    read: Callable[[Recording, Sequence[Task]], Iterator[T]],
+) -> Iterator[Result | T]:
     """Call `read` on each recording's tasks, and mask those that it cannot serve."""
     for recording, group in groupby(tasks, lambda task: task.clip.file_for(kind)):
         readable = []
@@ -92,3 +99,39 @@ def per_recording(
             recording.confirm()
             for task in readable:
                 yield from masked(task, extractors, Problem(LOST, str(error)))
+
+
+def ahead(items: Iterator[T]) -> Iterator[T]:
+    """Makes the next items in a thread, so that a GPU does not wait for the decoder."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        coming = deque(pool.submit(next, items, None) for _ in range(UTTERANCES_AHEAD))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, items, None))
+            yield item
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class Batches:
+    """Calls an extractor, from then on with half as much whenever the GPU's memory runs out."""
+
+    def __init__(self, name: str, extractor: Any) -> None:
+        self._name, self._extractor, self._most = name, extractor, sys.maxsize
+
+    def __call__(self, items: Sequence[Any]) -> list[Any]:
+        results: list[Any] = []
+        while items:
+            part = items[: self._most]
+            try:
+                with timing(self._name):
+                    results.extend(self._extractor.extract(part))
+                items = items[len(part) :]
+            except RuntimeError as error:
+                if type(error).__name__ != "OutOfMemoryError":  # by name, to do without torch
+                    raise
+                if len(part) == 1:
+                    advice = "lower `workers`, or set `device: cpu`"
+                    raise UserError(f"the GPU has no room for {self._name}: {advice}") from error
+                self._most = len(part) // 2
+        return results

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, get_args
@@ -66,6 +66,8 @@ class Extractor:
     has_tokens: ClassVar[bool] = False
     # Whether it only serves other features, so that models read it only if they ask for it.
     is_auxiliary: ClassVar[bool] = False
+    # The number formats that it is faithful and faster in, the best first, for `precision: fast`.
+    fast_formats: ClassVar[tuple[str, ...]] = ()
 
     # Set by the kinds below: what feeds it, what a model takes it for, and the fields of a clip
     # that enter the key.
@@ -75,8 +77,11 @@ class Extractor:
 
     columns: list[str]
 
-    def __init__(self, settings: Any, weights: Weights | None = None) -> None:
+    def __init__(
+        self, settings: Any, weights: Weights | None = None, numbers: str = "float32"
+    ) -> None:
         self.settings = settings
+        self.numbers = numbers
         self._weights = weights
 
     @property
@@ -89,6 +94,11 @@ class Extractor:
     def implementation(cls, settings: Any) -> type[Extractor]:
         """The class that does the work under these settings."""
         return cls
+
+    @classmethod
+    def fast_format(cls, offered: Collection[str], weights: Mapping[str, Any] | None) -> str | None:
+        """Its choice among the hardware's formats. `weights` is what the recipe says of them."""
+        return next((name for name in cls.fast_formats if name in offered), None)
 
     def load(self, device: str) -> None:
         """Import libraries, load networks and set `columns`. Called once per job."""

@@ -12,12 +12,7 @@ from affectmake.extractors.base import FaceExtractor
 from affectmake.schema import Section
 
 if TYPE_CHECKING:
-    from PIL.Image import Image
-
     from affectmake.media.faces import Face
-
-# Pictures are shrunk until the smallest face looked for has this many pixels.
-MIN_FACE_PIXELS = 28
 
 
 class Video(Section):
@@ -30,40 +25,15 @@ class Faces(FaceExtractor):
     is_auxiliary = True
     libraries = ("facenet-pytorch",)  # its wheel holds the weights
     Settings = Video
-    cost = 0.15
+    cost = 0.02
     is_network = True
 
     def load(self, device: str) -> None:
-        import torch
-        from facenet_pytorch import MTCNN
-
         from affectmake.media.faces import COLUMNS
-        from affectmake.networks.runtime import choose_device
+        from affectmake.networks.mtcnn import Mtcnn
 
-        self._detector = MTCNN(min_face_size=MIN_FACE_PIXELS, device=choose_device(device)).eval()
-        self._detector.to(memory_format=torch.channels_last)  # pooling is far faster so
+        self.detector = Mtcnn(self.settings.min_face)
         self.columns = COLUMNS
-
-    def detect(self, pictures: Sequence[Image]) -> list[np.ndarray]:
-        """The rows of all faces in each picture, largest first."""
-        from PIL.Image import Resampling
-
-        shorter = min(pictures[0].size)
-        scale = min(MIN_FACE_PIXELS / (self.settings.min_face * shorter), 1)
-        size = (round(pictures[0].width * scale), round(pictures[0].height * scale))
-        found = [np.empty((0, len(self.columns)), np.float32) for _ in pictures]
-        if min(size) <= MIN_FACE_PIXELS:
-            return found
-        batch = np.stack([np.asarray(p.resize(size, Resampling.BOX)) for p in pictures])
-        boxes, confidences, points = self._detector.detect(batch, landmarks=True)
-        for index, picture in enumerate(pictures):
-            if boxes[index] is not None:
-                back = np.divide(picture.size, size)
-                corners = np.asarray(boxes[index], float) * np.tile(back, 2)
-                landmarks = (np.asarray(points[index], float) * back).reshape(-1, 10)
-                rows = np.column_stack([corners, confidences[index], landmarks])
-                found[index] = rows.astype(np.float32)
-        return found
 
     def extract(self, faces: Sequence[Face]) -> np.ndarray:
         return np.stack([face.row for face in faces])

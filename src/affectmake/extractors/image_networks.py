@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from affectmake.extractors.base import FaceExtractor
 from affectmake.weights import ModelName, Pretrained
+from affectmake.weights.ranges import int8_format
 
 if TYPE_CHECKING:
     from affectmake.media.faces import Face
@@ -27,10 +28,15 @@ class ImageSettings(Pretrained):
 class ImageExtractor(FaceExtractor):
     is_network = True
 
+    @classmethod
+    def fast_format(cls, offered: Collection[str], weights: Mapping[str, Any] | None) -> str | None:
+        int8 = "int8" in offered and weights and int8_format(weights["sha256"])
+        return int8 or super().fast_format(offered, weights)
+
     def load(self, device: str) -> None:
         from affectmake.networks.image import ImageNetwork
 
-        self._network = ImageNetwork(self.weights, device)
+        self._network = ImageNetwork(self.weights, device, self.numbers)
         self.number_columns(self._network.width)
         if self.settings.blackout:
             from affectmake.networks.mesh import MeshNetwork
@@ -38,18 +44,21 @@ class ImageExtractor(FaceExtractor):
             self._mesh = MeshNetwork(self.weights.helpers[MESH])
 
     def extract(self, faces: Sequence[Face]) -> np.ndarray:
-        crops = np.stack([face.crop for face in faces])
+        from affectmake.media.faces import crops_of
+
+        crops = crops_of(faces, self._network.device)
         if not self.settings.blackout:
             return self._network.embed(crops)
         masks = np.stack([self._mesh.contour(face) for face in faces])
-        values = self._network.embed(crops * masks[..., None])
+        values = self._network.embed(crops * crops.new_tensor(masks[:, None]))
         values[~masks.any(axis=(1, 2))] = np.nan
         return values
 
 
 class Vgg16(ImageExtractor):
     name = "vgg16"
-    cost = 1.0
+    cost = 0.3
+    fast_formats = ("float16",)  # on a CPU, Winograd's float32 beats bfloat16
 
     class Settings(ImageSettings):
         model: ModelName = "timm/vgg16.tv_in1k"
@@ -57,7 +66,8 @@ class Vgg16(ImageExtractor):
 
 class Resnet50(ImageExtractor):
     name = "resnet50"
-    cost = 0.5
+    cost = 0.2
+    fast_formats = ("bfloat16", "float16")
 
     class Settings(ImageSettings):
         model: ModelName = "timm/resnet50.a1_in1k"

@@ -72,13 +72,14 @@ class OpenFace(FaceExtractor):
 
 class _PyFeat(OpenFace):
     libraries = ("py-feat",)
-    cost = 0.8
+    cost = 0.3
+    fast_formats = ("bfloat16", "float16")
 
     def load(self, device: str) -> None:
         from affectmake.networks.multitask import MultitaskNetwork
 
         super().load(device)
-        self._network = MultitaskNetwork(self.weights, device)
+        self._network = MultitaskNetwork(self.weights, device, self.numbers)
 
     def read(self, faces: Sequence[Face]) -> Iterator[Reading]:
         from affectmake.openface.action_units import from_probabilities
@@ -89,7 +90,7 @@ class _PyFeat(OpenFace):
 
 
 class _Mesh(OpenFace):
-    cost = 0.15
+    cost = 0.03
 
     def load(self, device: str) -> None:
         from affectmake.networks.mesh import MeshNetwork

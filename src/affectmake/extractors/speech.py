@@ -11,7 +11,8 @@ from affectmake.weights import ModelName, Pretrained
 
 class Speech(AudioExtractor):
     name = "speech"
-    cost = 0.15
+    cost = 0.06
+    fast_formats = ("bfloat16", "float16")
     is_network = True
 
     class Settings(Pretrained):
@@ -23,7 +24,8 @@ class Speech(AudioExtractor):
     def load(self, device: str) -> None:
         from affectmake.networks.speech import SpeechEncoder
 
-        self._encoder = SpeechEncoder(self.weights, self.settings.layer, self.settings.pad, device)
+        layer, pad = self.settings.layer, self.settings.pad
+        self._encoder = SpeechEncoder(self.weights, layer, pad, device, self.numbers)
         self.sample_rate = self._encoder.sample_rate
         self.number_columns(self._encoder.width)
 

@@ -18,7 +18,8 @@ class Words(AudioExtractor):
     version = 2
     is_auxiliary = True
     reads = (*AudioExtractor.reads, "transcript")
-    cost = 0.2
+    cost = 0.08
+    fast_formats = ("bfloat16", "float16")
     is_network = True
     has_tokens = True
 
@@ -28,7 +29,7 @@ class Words(AudioExtractor):
     def load(self, device: str) -> None:
         from affectmake.networks.ctc import CtcNetwork
 
-        self._network = CtcNetwork(self.weights, device)
+        self._network = CtcNetwork(self.weights, device, self.numbers)
         self.sample_rate = self._network.sample_rate
         self.columns = ["confidence"]
 

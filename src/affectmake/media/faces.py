@@ -1,11 +1,15 @@
 """Following one face through an utterance, and cutting it out aligned."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import torch
 from PIL import Image
+
+from affectmake.networks.runtime import upload
 
 CROP_SIZE = 224
 # Where the eyes, the nose and the corners of the mouth go in a crop. It holds brow to chin.
@@ -41,7 +45,7 @@ class Face:
     turn: complex
     shift: complex
     # A point z of the patch lies at factor * (z + corner) in the picture.
-    patch: Image.Image
+    patch: np.ndarray
     factor: int
     corner: complex
 
@@ -55,7 +59,7 @@ class Face:
         """Of the head and what is just around it: a histogram's roots, and a tiny picture."""
         unit = self.turn * CROP_SIZE
         pixels = self.view(unit * 1.4 / 24, self.shift - unit * (0.2 + 0.2j), 24)
-        counts = np.histogramdd(pixels.reshape(-1, 3), 6, [(0, 256)] * 3)[0].ravel()
+        counts = np.bincount(((pixels * (6 / 256)).astype(int) @ [36, 6, 1]).ravel(), None, 216)
         layout = pixels.reshape(6, 4, 6, 4, 3).mean(axis=(1, 3))
         return np.sqrt(counts / counts.sum()), layout / (layout.mean() + 1)
 
@@ -65,16 +69,29 @@ class Face:
         return bool(differences[0] > OTHER_COLOURS and differences[1] > OTHER_LAYOUT)
 
     def view(self, turn: complex, shift: complex, size: int) -> np.ndarray:
+        """`pixels` as an array of height x width x RGB."""
+        return self.pixels(turn, shift, size, torch.device("cpu")).permute(1, 2, 0).numpy()
+
+    def pixels(
+        self, turn: complex, shift: complex, size: int, device: torch.device
+    ) -> torch.Tensor:
         """A square whose point z shows the picture at turn * z + shift; black far from the face.
 
         Not rounded, or the last digit of a landmark could flip pixels and show in the features.
         """
         turn, shift = turn / self.factor, shift / self.factor - self.corner
-        affine = (turn.real, -turn.imag, shift.real, turn.imag, turn.real, shift.imag)
-        method, smooth = Image.Transform.AFFINE, Image.Resampling.BILINEAR
-        bands = (band.convert("F") for band in self.patch.split())
-        warped = (band.transform((size, size), method, affine, smooth) for band in bands)
-        return np.stack([np.asarray(band) for band in warped], axis=-1)
+        steps, (height, width) = np.arange(size) + 0.5, self.patch.shape[:2]
+        # The places of a row and of a column, from -1 to 1 across the patch. Their sums are all.
+        places = np.stack([turn * steps + shift, turn * 1j * steps]).view(float).reshape(2, -1, 2)
+        places = places * [2 / width, 2 / height] - 0.5
+        row, column = upload(places.astype(np.float32).view(np.complex64), device)
+        grid = torch.view_as_real(row.T + column)[None]
+        patch = upload(self.patch, device).permute(2, 0, 1).float()[None]
+        return torch.nn.functional.grid_sample(patch, grid, align_corners=False)[0]
+
+
+def crops_of(faces: Sequence[Face], device: torch.device) -> torch.Tensor:
+    return torch.stack([face.pixels(face.turn, face.shift, CROP_SIZE, device) for face in faces])
 
 
 def cut_out(picture: Image.Image, row: np.ndarray) -> Face:
@@ -83,7 +100,7 @@ def cut_out(picture: Image.Image, row: np.ndarray) -> Face:
     centred = _TEMPLATE - _TEMPLATE.mean()
     turn = np.vdot(centred, points) / np.vdot(centred, centred)
     shift = points.mean() - turn * _TEMPLATE.mean()
-    # Pillow's affine transform does not smooth, so a large face is first reduced.
+    # Bilinear sampling does not smooth, so a large face is first reduced.
     factor = max(int(abs(turn)), 1)
     square = CENTRE + SURROUNDINGS * CROP_SIZE / 2 * np.array([1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j])
     corners = turn * square + shift
@@ -91,7 +108,8 @@ def cut_out(picture: Image.Image, row: np.ndarray) -> Face:
     left, top = (math.floor(axis.min() / factor) - 1 for axis in (across, down))
     right, bottom = (math.ceil(axis.max() / factor) + 1 for axis in (across, down))
     patch = picture.crop((factor * left, factor * top, factor * right, factor * bottom))
-    return Face(row, picture.size, turn, shift, patch.reduce(factor), factor, complex(left, top))
+    pixels = np.atleast_3d(np.array(patch.reduce(factor) if factor > 1 else patch))
+    return Face(row, picture.size, turn, shift, pixels, factor, complex(left, top))
 
 
 @dataclass

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import av
 import numpy as np
 from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
 from PIL import Image
 
 from affectmake.media.container import Unreadable, decode, open_media, origin, picture_stream
@@ -85,6 +86,7 @@ class _Screen:
         self._container = container
         self._stream: Any = picture_stream(container)
         self._origin = origin(container)
+        self._converter = VideoReformatter()
         self._can_seek = container.format.name.startswith(SEEKABLE)
         self._restart(need_key_frame=False)
         if self._next is None:
@@ -105,7 +107,8 @@ class _Screen:
         if timed is None or timed.frame is None:
             return None
         frame, aspect = timed.frame, self._stream.sample_aspect_ratio or 1
-        pixels = frame.to_ndarray(format="rgb24", width=max(round(frame.width * aspect), 1))
+        width = max(round(frame.width * aspect), 1)
+        pixels = self._converter.reformat(frame, width, format="rgb24", threads=1).to_ndarray()
         if frame.interlaced_frame:  # its odd lines show another moment, and comb what moves
             pixels = pixels.copy()
             pixels[1:-1:2] = (pixels[:-2:2].astype(np.uint16) + pixels[2::2]) // 2

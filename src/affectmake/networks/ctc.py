@@ -9,8 +9,9 @@ import torch
 import transformers
 from torch.nn.utils.rnn import pad_sequence
 
+from affectmake.networks.onednn import freeze
 from affectmake.networks.pretrained import load_pretrained
-from affectmake.networks.runtime import by_length, choose_device, padding_mask
+from affectmake.networks.runtime import by_length, choose_device, padding_mask, upload
 from affectmake.weights import Weights, loading
 
 # Attention grows with the square of the length, so longer sounds are cut into windows.
@@ -19,8 +20,8 @@ SECONDS_AT_ONCE = {"cpu": 10, "cuda": 120}
 
 
 class CtcNetwork:
-    def __init__(self, weights: Weights, device: str) -> None:
-        self._device = choose_device(device)
+    def __init__(self, weights: Weights, device: str, numbers: str = "float32") -> None:
+        self._device, self._dtype = choose_device(device), getattr(torch, numbers)
         with loading(weights, "a CTC model of the wav2vec2 family"):
             self._model = load_pretrained(transformers.MODEL_FOR_CTC_MAPPING, weights)
             config = self._model.config
@@ -33,7 +34,7 @@ class CtcNetwork:
             self._hop = int(strides[-1])
             self._reach = 1 + int(np.subtract(config.conv_kernel, 1) @ strides[:-1])
         self.frame_seconds = self._hop / self.sample_rate
-        self._model.to(self._device)
+        freeze(self._model, self._device, self._dtype)
 
     @torch.inference_mode()
     def log_probs(self, sounds: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -41,6 +42,8 @@ class CtcNetwork:
         split = [self._windows(sound) for sound in sounds]
         windows = [window for windows in split for window in windows]
         budget = SECONDS_AT_ONCE[self._device.type] * self.sample_rate
+        if self._dtype != torch.float32:
+            budget = 0  # alone, since the batch's shape would show in so few digits
         results: dict[int, np.ndarray] = {}
         for group in by_length(list(map(len, windows)), budget):
             results |= zip(group, self._forward([windows[index] for index in group]), strict=True)
@@ -60,11 +63,11 @@ class CtcNetwork:
         # The convolutions normalise over time and take no mask, so padding would change them.
         # They see each sound alone, and only the transformer sees the batch.
         base = self._model.base_model
-        inputs = (torch.from_numpy(window).to(self._device)[None] for window in windows)
+        inputs = (upload(window, self._device).to(self._dtype)[None] for window in windows)
         frames = [base.feature_extractor(samples)[0].T for samples in inputs]
         lengths = list(map(len, frames))
         projected = base.feature_projection(pad_sequence(frames, batch_first=True))
         projected = projected[0] if isinstance(projected, tuple) else projected
         states = base.encoder(projected, attention_mask=padding_mask(lengths, self._device))[0]
-        padded = self._model.lm_head(states).log_softmax(-1).cpu().numpy()
+        padded = self._model.lm_head(states).float().log_softmax(-1).cpu().numpy()
         return [rows[:length] for rows, length in zip(padded, lengths, strict=True)]

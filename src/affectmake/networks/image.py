@@ -1,18 +1,24 @@
 """Any of timm's image networks, and Oxford's face-trained ones, up to the classifier."""
 
+import copy
 import json
 import sys
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import timm
 import torch
+from safetensors.torch import load_file
 from torch import nn
 
+from affectmake.networks import onednn
+from affectmake.networks.int8 import Int8Trunk
 from affectmake.networks.oxford import State, format_of
-from affectmake.networks.rearrange import rearrange_for_cpu
-from affectmake.networks.runtime import IMAGES_AT_ONCE, choose_device, lacks, read_state
+from affectmake.networks.runtime import choose_device, in_parts, lacks, read_state
+from affectmake.networks.trunk import Layer, in_floats, trunk_of
 from affectmake.weights import Weights, loading
+from affectmake.weights.ranges import ranges_file
 from affectmake.weights.table import FILES
 
 
@@ -22,32 +28,61 @@ class _Input(NamedTuple):
     mean: torch.Tensor
     std: torch.Tensor
 
+    def prepare(self, images: torch.Tensor) -> torch.Tensor:
+        if images.shape[2:] != self.size:
+            images = nn.functional.interpolate(images, self.size, mode="bilinear", antialias=True)
+        mean, std = (own.to(images.device).view(3, 1, 1) for own in (self.mean, self.std))
+        return (images - mean).div_(std)
+
 
 class ImageNetwork:
-    def __init__(self, weights: Weights, device: str) -> None:
-        self._device = choose_device(device)
+    def __init__(self, weights: Weights, device: str, numbers: str = "float32") -> None:
+        self.device = choose_device("cpu" if numbers.startswith("int8") else device)
         with loading(weights, "a timm model, VGG-Face or VGGFace2"):
-            model, state, expected = _build(weights)
-            if missing := model.load_state_dict(state, strict=False, assign=True).missing_keys:
-                raise ValueError(lacks(missing))
-            self._model = model.float().eval().requires_grad_(False)
+            model, self._input = load_image_model(weights)
             self.width: int = model.head_hidden_size
-        self._size = expected.size
-        self._mean, self._std = (v.to(self._device).view(3, 1, 1) for v in expected[1:])
-        if self._device.type == "cpu":
-            rearrange_for_cpu(self._model)
-        self._model.to(self._device)
+        self._model = model.to(self.device)
+        self._maps = _feature_maps(model, self.device, numbers)
+        if onednn.runs_on(self.device) and type(model).__name__ == "VGG":
+            head = model.pre_logits
+            head.fc1, head.fc2 = _Dense(head.fc1), _Dense(head.fc2)
 
     @torch.inference_mode()
-    def embed(self, crops: np.ndarray) -> np.ndarray:
-        """From N x height x width x RGB (0 to 255) to the layer before the classifier."""
-        images = torch.from_numpy(crops).to(self._device).permute(0, 3, 1, 2).float()
-        if images.shape[2:] != self._size:
-            images = nn.functional.interpolate(images, self._size, mode="bilinear", antialias=True)
-        parts = ((images - self._mean) / self._std).split(IMAGES_AT_ONCE[self._device.type])
-        maps = torch.cat([self._model.forward_features(part) for part in parts])
-        # VGG16's dense layers want many rows for each pass over their 500 MB.
+    def embed(self, crops: torch.Tensor) -> np.ndarray:
+        """From N x RGB x height x width (0 to 255) to the layer before the classifier."""
+        maps = self._maps(self._input.prepare(crops)).float()
         return self._model.forward_head(maps, pre_logits=True).cpu().numpy()
+
+
+def _feature_maps(model: Any, device: torch.device, numbers: str) -> Layer:
+    """The network up to its head, which stays in float32."""
+    if numbers.startswith("int8"):
+        return Int8Trunk(model, load_file(ranges_file(numbers)))
+    dtype = getattr(torch, numbers)
+    maps = trunk_of(model, partial(in_floats, dtype=dtype)) if onednn.runs_on(device) else None
+    if maps and dtype == torch.float32:
+        return maps  # it forms its own parts
+    if not maps:
+        body = model if dtype == torch.float32 else copy.deepcopy(model).to(dtype)
+        maps = body.forward_features
+    return lambda images: torch.cat(list(map(maps, in_parts(images, dtype))))[: len(images)]
+
+
+class _Dense(onednn.Dense):
+    """timm has VGG's dense layers as convolutions that are as large as their input."""
+
+    def __init__(self, conv: nn.Conv2d) -> None:
+        super().__init__(conv.weight.flatten(1), conv.bias)
+
+    def forward(self, maps: torch.Tensor) -> torch.Tensor:
+        return super().forward(maps.flatten(1))[:, :, None, None]
+
+
+def load_image_model(weights: Weights) -> tuple[Any, _Input]:
+    model, state, expected = _build(weights)
+    if missing := model.load_state_dict(state, strict=False, assign=True).missing_keys:
+        raise ValueError(lacks(missing))
+    return model.float().eval().requires_grad_(False), expected
 
 
 def _build(weights: Weights) -> tuple[Any, State, _Input]:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 import transformers
 
-from affectmake.networks.linear import speed_up_linears
+from affectmake.networks.onednn import speed_up_linears
 from affectmake.networks.runtime import lacks, read_state
 from affectmake.weights import Weights
 

@@ -1,18 +1,17 @@
 """Choosing the device, loading weights, and forming batches."""
 
-import ctypes
-import platform
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 import torch
 from safetensors.torch import load_file
 
 from affectmake.errors import UserError
+from affectmake.hardware import claim_gpu
 from affectmake.weights import Weights
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 # On a CPU, convolutions are fastest while the images' activations fit the cache.
-IMAGES_AT_ONCE = {"cpu": 4, "cuda": 64}
+IMAGES_AT_ONCE = {"cpu": 4, "cuda": 32}
 
 
 def choose_device(setting: str) -> torch.device:
@@ -22,21 +21,27 @@ def choose_device(setting: str) -> torch.device:
     device = torch.device(setting)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise UserError(f"`device` is {setting}, and this machine has no such GPU")
+    if setting == "cuda":
+        device = torch.device("cuda", claim_gpu(torch.cuda.device_count()))
     # TF32 keeps three digits, and a feature must be the same on every device.
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
-    if platform.libc_ver()[0] == "glibc":
-        # By default each large tensor is mapped afresh, and page faults take a third of the time.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 64 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
     return device
 
 
-def release_memory() -> None:
-    """Give the heap's holes back. Batches of ever-changing shapes leave gigabytes of them."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """From pinned memory, a GPU copies while the CPU goes on."""
+    tensor = torch.from_numpy(array)
+    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+
+
+def in_parts(images: torch.Tensor, dtype: torch.dtype) -> Iterator[torch.Tensor]:
+    """A batch's shape chooses the kernels. That shows in 16 bits, so there all are full."""
+    size = IMAGES_AT_ONCE[images.device.type]
+    for part in images.split(size):
+        if dtype != torch.float32:
+            part = torch.cat([part, part.new_zeros(size - len(part), *part.shape[1:])])
+        yield part.to(dtype).contiguous(memory_format=torch.channels_last)
 
 
 def read_state(weights: Weights) -> dict[str, torch.Tensor]:

@@ -8,6 +8,7 @@ import transformers
 from torch import nn
 
 from affectmake.errors import UserError
+from affectmake.networks.onednn import freeze
 from affectmake.networks.pretrained import encoder_of, load_pretrained
 from affectmake.networks.runtime import choose_device
 from affectmake.weights import Weights, loading
@@ -25,8 +26,10 @@ def _stop(_: nn.Module, args: tuple, kwargs: dict[str, Any]) -> None:
 
 
 class SpeechEncoder:
-    def __init__(self, weights: Weights, layer: int | None, pad: bool, device: str) -> None:
-        self._device = choose_device(device)
+    def __init__(
+        self, weights: Weights, layer: int | None, pad: bool, device: str, numbers: str = "float32"
+    ) -> None:
+        self._device, self._dtype = choose_device(device), getattr(torch, numbers)
         with loading(weights, "a speech encoder"):
             self._model = encoder_of(load_pretrained(transformers.MODEL_MAPPING, weights))
             self._prepare = transformers.AutoFeatureExtractor.from_pretrained(
@@ -40,7 +43,7 @@ class SpeechEncoder:
             raise UserError(f"`layer` is {layer}, and the speech encoder has {len(layers)} layers")
         if (layer := layer % (len(layers) + 1)) < len(layers):
             layers[layer].register_forward_pre_hook(_stop, with_kwargs=True)
-        self._model.to(self._device)
+        freeze(self._model, self._device, self._dtype)
         self._is_trimmed = not pad and self._model.config.model_type == "whisper"
 
     def encode(self, samples: np.ndarray) -> np.ndarray:
@@ -53,7 +56,7 @@ class SpeechEncoder:
         options = {"padding": False} if self._is_trimmed else {}
         inputs = self._prepare(
             samples, sampling_rate=self.sample_rate, return_tensors="pt", **options
-        ).to(self._device)
+        ).to(self._device, self._dtype)
         try:
             if self._is_trimmed:
                 states = _whisper_unpadded(self._model, inputs["input_features"])
@@ -65,7 +68,7 @@ class SpeechEncoder:
         heard = len(samples)
         if not self._is_trimmed:
             heard = getattr(self._prepare, "n_samples", heard)
-        return states[0, : -(-states.shape[1] * len(samples) // heard)].cpu().numpy()
+        return states[0, : -(-states.shape[1] * len(samples) // heard)].float().cpu().numpy()
 
 
 def _whisper_unpadded(encoder: Any, spectrogram: torch.Tensor) -> torch.Tensor:

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 import torchvggish
 
-from affectmake.networks.rearrange import rearrange_for_cpu
-from affectmake.networks.runtime import choose_device, read_state
+from affectmake.networks import onednn
+from affectmake.networks.runtime import choose_device, read_state, upload
+from affectmake.networks.trunk import vgg_trunk
 from affectmake.weights import Weights, loading
 
 PATCHES_AT_ONCE = 64
@@ -23,14 +24,14 @@ class VggishNetwork:
             with torch.device("meta"):
                 self._model = torchvggish.VGG(torchvggish.make_layers(), postprocess=False)
             self._model.load_state_dict(read_state(weights), assign=True)
-        self._model.float().eval().requires_grad_(False).to(self._device)
-        if self._device.type == "cpu":
-            rearrange_for_cpu(self._model)
+        onednn.freeze(self._model, self._device)
+        if onednn.runs_on(self._device):
+            self._model.features = vgg_trunk(self._model.features)
 
     @torch.inference_mode()
     def embed(self, sounds: Sequence[np.ndarray]) -> list[np.ndarray]:
         rate = torchvggish.SAMPLE_RATE
         patches = [torchvggish.waveform_to_examples(s, rate, return_tensor=False) for s in sounds]
-        inputs = torch.from_numpy(np.concatenate(patches)).float()[:, None].to(self._device)
+        inputs = upload(np.concatenate(patches, dtype=np.float32), self._device)[:, None]
         rows = torch.cat([self._model(part) for part in inputs.split(PATCHES_AT_ONCE)])
         return [part.numpy() for part in rows.cpu().split(list(map(len, patches)))]

@@ -18,6 +18,7 @@ from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from affectmake.corpus.cutting import Timed
 from affectmake.errors import UserError, choose
+from affectmake.networks.onednn import freeze
 from affectmake.networks.pretrained import load_pretrained
 from affectmake.networks.runtime import choose_device
 from affectmake.weights import Weights, loading
@@ -58,7 +59,7 @@ class Whisper:
             self._layers[layer].encoder_attn.q_proj.register_forward_hook(
                 partial(self._keep, layer)
             )
-        self._model.to(self._device)
+        freeze(self._model, self._device)
 
     @torch.inference_mode()
     def read(self, samples: np.ndarray) -> Reading:

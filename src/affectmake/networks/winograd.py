@@ -1,61 +1,131 @@
-"""3x3 convolution with a quarter of the multiplications (Lavin and Gray 2016, F(4x4, 3x3))."""
+"""3x3 convolution with a quarter of the multiplications (Lavin and Gray 2016, F(4x4, 3x3)).
 
+Each tile of 6 x 6 pixels becomes 36 points, by interpolation at 0, 1, -1, 2, -2 and infinity. Each
+point needs one matrix product over the channels, and the 36 results give 4 x 4 pixels.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
 import torch
 from torch import nn
 
+from affectmake.networks.onednn import Convolution
+
 # Below this many channels the transforms cost more than they save.
-MIN_CHANNELS = 128
-# About as many tiles as keep the transformed input in the processor's cache.
-TILES_AT_ONCE = 800
+MIN_CHANNELS = 32
+# Enough for the matrix products to run at full speed, and few enough to stay in the cache.
+TILES_AT_ONCE = 256
+_KERNEL = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]])
 
-# Polynomial interpolation at 0, 1, -1, 2, -2 and infinity.
-_INPUT = [
-    [4, 0, -5, 0, 1, 0],
-    [0, -4, -4, 1, 1, 0],
-    [0, 4, -4, -1, 1, 0],
-    [0, -2, -1, 2, 1, 0],
-    [0, 2, -1, -2, 1, 0],
-    [0, 4, 0, -5, 0, 1],
-]
-_KERNEL = [[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]  # 24ths
-_OUTPUT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
+_compiled = numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+_inlined = numba.njit(inline="always")
+_2, _4, _5, _8 = np.float32([2, 4, 5, 8])  # with plain numbers, numba would compute in float64
 
 
-def _on_both_axes(matrix: list[list[int]]) -> torch.Tensor:
-    tensor = torch.tensor(matrix, dtype=torch.float32)
-    return torch.kron(tensor, tensor)
+def suits(conv: nn.Conv2d) -> bool:
+    return (
+        (conv.kernel_size, conv.groups) == ((3, 3), 1)
+        and conv.stride == conv.padding == conv.dilation == (1, 1)
+        and conv.in_channels >= MIN_CHANNELS
+    )
 
 
-class WinogradConv(nn.Module):
-    """For inference on channels-last tensors."""
+class Winograd:
+    """A convolution and its ReLU, for float32 images. With a `pool` of 2, their max pooling too."""
+
+    pool = 1
+    _step = 0
 
     def __init__(self, conv: nn.Conv2d) -> None:
-        super().__init__()
-        taps = conv.weight.detach().permute(2, 3, 1, 0).reshape(9, -1)
-        self.kernels = (_on_both_axes(_KERNEL) @ taps / 24**2).view(36, conv.in_channels, -1)
-        self.bias = torch.zeros(conv.out_channels) if conv.bias is None else conv.bias.detach()
-        self.to_spectrum, self.to_pixels = _on_both_axes(_INPUT), _on_both_axes(_OUTPUT)
+        filters, channels = conv.weight.shape[:2]
+        points = torch.kron(_KERNEL, _KERNEL) / 24**2 @ conv.weight.reshape(-1, 9).T
+        self._products = Convolution(points.view(36 * filters, channels, 1, 1), groups=36)
+        self._bias = np.zeros(filters, np.float32) if conv.bias is None else conv.bias.numpy()
 
-    @staticmethod
-    def suits(conv: nn.Module) -> bool:
-        return (
-            type(conv) is nn.Conv2d
-            and (conv.kernel_size, conv.padding_mode, conv.groups) == ((3, 3), "zeros", 1)
-            and conv.stride == conv.padding == conv.dilation == (1, 1)
-            and conv.in_channels >= MIN_CHANNELS
-        )
+    def __call__(self, images: torch.Tensor) -> torch.Tensor:
+        pixels = images.permute(0, 2, 3, 1).contiguous().numpy()
+        count, height, width, channels = pixels.shape
+        result = np.empty((count, height // self.pool, width // self.pool, len(self._bias)), "f4")
+        strips, across = count * -(-height // 4), -(-width // 4)
+        # The products keep the shape of their first call, since another needs another layout.
+        self._step = self._step or -(-strips // -(-strips * across // TILES_AT_ONCE))
+        points = np.empty((self._step, across, 6, 6, channels), np.float32)
+        points[strips:] = 0
+        tiles = torch.from_numpy(points).view(1, 1, -1, 36 * channels).permute(0, 3, 1, 2)
+        for first in range(0, strips, self._step):
+            _to_points(pixels, first, points[: strips - first])
+            products = self._products(tiles).permute(0, 2, 3, 1).numpy()
+            products = products.reshape(*points.shape[:4], -1)[: strips - first]
+            _to_pixels(products, self._bias, first, -(-height // 4), self.pool, result)
+        return torch.from_numpy(result).permute(0, 3, 1, 2)
 
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        batch, channels, height, width = images.shape
-        down, across, filters = -(-height // 4), -(-width // 4), len(self.bias)
-        margins = (0, 0, 1, 4 * across - width + 1, 1, 4 * down - height + 1)
-        result = images.new_empty(batch, down, 4, across, 4, filters)
-        step = max(TILES_AT_ONCE // (down * across), 1)
-        for part, into in zip(images.split(step), result.split(step), strict=True):
-            padded = nn.functional.pad(part.permute(0, 2, 3, 1), margins)
-            tiles = padded.unfold(1, 6, 4).unfold(2, 6, 4).permute(4, 5, 0, 1, 2, 3).reshape(36, -1)
-            products = (self.to_spectrum @ tiles).view(36, -1, channels) @ self.kernels
-            pixels = (self.to_pixels @ products.view(36, -1)).view(4, 4, -1, down, across, filters)
-            torch.add(pixels.permute(2, 3, 0, 4, 1, 5), self.bias, out=into)
-        result = result.view(batch, 4 * down, 4 * across, filters)
-        return result[:, :height, :width].permute(0, 3, 1, 2)
+
+@_inlined
+def _spread(source: Any, into: Any) -> None:
+    """Along one axis, from 6 pixels to 6 points. Both are tuples of vectors."""
+    (s0, s1, s2, s3, s4, s5), (o0, o1, o2, o3, o4, o5) = source, into
+    for i in range(len(s0)):
+        a, b, c, d, e, f = s0[i], s1[i], s2[i], s3[i], s4[i], s5[i]
+        even, odd, far_even, far_odd = e - _4 * c, d - _4 * b, e - c, _2 * (d - b)
+        o0[i], o5[i] = _4 * a - _5 * c + e, _4 * b - _5 * d + f
+        o1[i], o2[i], o3[i], o4[i] = even + odd, even - odd, far_even + far_odd, far_even - far_odd
+
+
+@_inlined
+def _gather(source: Any, into: Any) -> None:
+    """Along one axis, from 6 points to 4 pixels."""
+    (s0, s1, s2, s3, s4, s5), (o0, o1, o2, o3) = source, into
+    for i in range(len(s0)):
+        a, b, c, d, e, f = s0[i], s1[i], s2[i], s3[i], s4[i], s5[i]
+        even, odd, far_even, far_odd = b + c, b - c, d + e, d - e
+        o0[i], o1[i] = a + even + far_even, odd + _2 * far_odd
+        o2[i], o3[i] = even + _4 * far_even, odd + _8 * far_odd + f
+
+
+@_inlined
+def _six(rows: Any) -> Any:
+    return rows[0], rows[1], rows[2], rows[3], rows[4], rows[5]
+
+
+@_compiled
+def _to_points(pixels: np.ndarray, first: int, points: np.ndarray) -> None:
+    """For the strips of tiles from `first` on, counted through all the images."""
+    count, height, width, channels = pixels.shape
+    lines = pixels.reshape(count, height, -1)
+    margin = np.zeros(width * channels, np.float32)
+    half_done = np.zeros((6, 4 * points.shape[1] + 2, channels), np.float32)
+    inside = _six([line[channels:] for line in half_done.reshape(6, -1)])
+    for strip in range(len(points)):
+        image, top = divmod(first + strip, (height + 3) // 4)
+        near = [
+            lines[image, y] if 0 <= y < height else margin for y in range(4 * top - 1, 4 * top + 5)
+        ]
+        _spread(_six(near), inside)
+        for tile in range(points.shape[1]):
+            for row in range(6):
+                _spread(_six(half_done[row, 4 * tile :]), _six(points[strip, tile, row]))
+
+
+@_compiled
+def _to_pixels(
+    points: np.ndarray, bias: np.ndarray, first: int, down: int, pool: int, pixels: np.ndarray
+) -> None:
+    _, height, width, filters = pixels.shape
+    half_done = np.empty((4, 6, filters), np.float32)
+    done = np.empty((4, 4, filters), np.float32)
+    h, side = half_done.reshape(4, -1), 4 // pool
+    for strip in range(len(points)):
+        image, top = divmod(first + strip, down)
+        for tile in range(points.shape[1]):
+            _gather(_six(points[strip, tile].reshape(6, -1)), (h[0], h[1], h[2], h[3]))
+            for y in range(4):
+                _gather(_six(half_done[y]), (done[y, 0], done[y, 1], done[y, 2], done[y, 3]))
+            for y in range(min(side, height - side * top)):
+                for x in range(min(side, width - side * tile)):
+                    pixel = pixels[image, side * top + y, side * tile + x]
+                    upper, lower = done[pool * y, pool * x :], done[pool * y + pool - 1, pool * x :]
+                    a, b, c, d = upper[0], upper[pool - 1], lower[0], lower[pool - 1]
+                    for i in range(filters):
+                        pixel[i] = max(max(a[i], b[i], c[i], d[i]) + bias[i], np.float32(0))

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from affectmake.hardware import usable_memory
 from affectmake.pipeline.jobs import (
     ExtractJob,
     Job,
@@ -11,25 +12,28 @@ from affectmake.pipeline.jobs import (
     PublishJob,
     SegmentedJob,
     SegmentJob,
+    Share,
     TrainJob,
-    cost_of,
 )
 from affectmake.pipeline.plan import Plan
 from affectmake.pipeline.publish import Publication, features_digest
 from affectmake.segmentation.archive import TRANSCRIPT, WINDOW_SECONDS
 from affectmake.store.recipes import FACE_TRACK, Clip, Feature
 
-# Each worker holds its own copy of the networks.
-MOST_WORKERS = 4
+NETWORKS = "networks"
+# Each worker holds its own copy of the networks. One for each core beats fewer with more threads.
+WORKER_BYTES = 3.5e9
+# They decode and follow faces, so that the GPU always has work.
+WORKERS_PER_GPU = 4
 MOST_THREADS = 16
 # Less work than this, in seconds, does not repay the start-up of one more job.
-LEAST_COST = 15.0
+LEAST_COST = 5.0
 
 
 def make_jobs(plan: Plan, publication: Publication, cores: int) -> list[Job]:
     """Only the jobs that are needed, the last of which waits for all. None if all is in place."""
     store, output = plan.setup.store, plan.output
-    workers = plan.setup.settings.workers or min(cores, MOST_WORKERS)
+    workers = _workers(plan, cores) if plan.reading.unheard or plan.missing else 1
     if plan.reading.unheard:
         hearing: list[Job] = list(_segment_jobs(plan, cores, workers))
         return [*hearing, SegmentedJob(name="all", after=hearing)]
@@ -55,7 +59,8 @@ def make_jobs(plan: Plan, publication: Publication, cores: int) -> list[Job]:
             TrainJob(
                 name=f"{trial.experiment}-{number}",
                 after=before_training,
-                threads=_threads(cores, 1) if trial.model.is_iterative else 1,
+                threads=_threads(cores, plan.setup.gpus or 1) if trial.model.is_iterative else 1,
+                uses_gpu=trial.model.is_iterative and plan.setup.gpus > 0,
                 cost=trial.cost,
                 weights=plan.weights,
                 trial=trial,
@@ -87,6 +92,7 @@ def _segment_jobs(plan: Plan, cores: int, workers: int) -> Iterator[SegmentJob]:
         yield SegmentJob(
             name=f"speech-{number}",
             threads=_threads(cores, len(shards)),
+            uses_gpu=TRANSCRIPT in features and plan.setup.gpus > 0,
             cost=sum(costs[index] for index in shard),
             weights=plan.weights,
             features=features,
@@ -94,6 +100,13 @@ def _segment_jobs(plan: Plan, cores: int, workers: int) -> Iterator[SegmentJob]:
             store=plan.setup.store,
             device=plan.setup.settings.device,
         )
+
+
+def _workers(plan: Plan, cores: int) -> int:
+    most = min(
+        cores, int(usable_memory() / WORKER_BYTES), WORKERS_PER_GPU * plan.setup.gpus or cores
+    )
+    return plan.setup.settings.workers or max(most, 1)
 
 
 def _threads(cores: int, jobs: int) -> int:
@@ -118,32 +131,30 @@ def _shards(costs: list[float], workers: int) -> list[list[int]]:
 
 
 def _extract_jobs(plan: Plan, cores: int, workers: int) -> Iterator[ExtractJob]:
-    groups: dict[str, dict[str, Feature]] = defaultdict(dict)
+    """A worker's networks share one process, since importing their libraries takes seconds."""
+    groups: dict[tuple[bool, str], dict[str, Feature]] = defaultdict(dict)
     for name, feature in plan.features.items():
         if name in plan.missing or name == FACE_TRACK:
-            groups[_group(feature)][name] = feature
-    for group, features in groups.items():
-        wanted = _wanted(plan, features)
-        costs = [cost_of(clip, [features[name] for name in names]) for clip, names in wanted]
-        for number, shard in enumerate(_shards(costs, workers), start=1):
-            names = {name for index in shard for name in wanted[index][1]}
-            is_network = any(features[name].extractor.is_network for name in names)
-            yield ExtractJob(
-                name=f"{group}-{number}",
-                threads=_threads(cores, workers) if is_network else 1,
-                cost=sum(costs[index] for index in shard),
-                weights=plan.weights,
-                features=features,
-                clips=[wanted[index] for index in shard],
-                store=plan.setup.store,
-                device=plan.setup.settings.device,
-            )
-
-
-def _group(feature: Feature) -> str:
-    """Features share a job where they share the decoding and the hardware."""
-    extractor = feature.extractor
-    return "speech" if extractor.kind == "audio" and extractor.is_network else extractor.kind
+            extractor = feature.extractor
+            groups[extractor.is_network or extractor.kind == "face", extractor.kind][name] = feature
+    shares: dict[tuple[str, int], list[Share]] = defaultdict(list)
+    for (is_network, kind), features in groups.items():
+        whole, title = Share(features, _wanted(plan, features)), NETWORKS if is_network else kind
+        loads = [sum(own.cost for own in shares.get((title, n), [])) for n in range(workers)]
+        idlest = sorted(range(workers), key=loads.__getitem__)
+        for number, shard in zip(idlest, _shards(whole.costs, workers), strict=False):
+            shares[title, number].append(Share(features, [whole.clips[index] for index in shard]))
+    for (title, number), own in shares.items():
+        yield ExtractJob(
+            name=f"{title}-{number + 1}",
+            threads=_threads(cores, workers) if title == NETWORKS else 1,
+            uses_gpu=title == NETWORKS and plan.setup.gpus > 0,
+            cost=sum(share.cost for share in own),
+            weights=plan.weights,
+            shares=own,
+            store=plan.setup.store,
+            device=plan.setup.settings.device,
+        )
 
 
 def _wanted(plan: Plan, features: Mapping[str, Feature]) -> list[tuple[Clip, tuple[str, ...]]]:

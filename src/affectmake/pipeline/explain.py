@@ -90,6 +90,8 @@ def _recipe_changes(name: str, old: Mapping[str, Any], new: Mapping[str, Any]) -
     )
     yield from _changes("the version of ", old["libraries"], new["libraries"])
     yield from _changes("video.", {"fps": old.get("fps")}, {"fps": new.get("fps")})
+    if (numbers := new.get("numbers")) != old.get("numbers"):
+        yield f"`precision` or the hardware changed, to {(numbers or 'float32').partition('-')[0]}"
     if old["weights"] != new["weights"]:
         yield f"the weights of {name} changed"
     if any(old.get(k) != new.get(k) for k in ("extractor", "version", "input_version", "plugin")):

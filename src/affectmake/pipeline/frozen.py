@@ -3,6 +3,7 @@
 The folder is new in every run, so no receipt from an earlier one can pass for finished work.
 """
 
+import gc
 import os
 import pickle
 import resource
@@ -16,7 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from affectmake.errors import UserError
+from affectmake.extraction import stopwatch
 from affectmake.files import read_json, write_json
+from affectmake.hardware import tune_process
 from affectmake.pipeline.jobs import Job
 from affectmake.pipeline.progress import Reporter
 from affectmake.registry import load_plugin
@@ -31,6 +34,7 @@ def write_outline(folder: Path, jobs: Sequence[Job]) -> Path:
         f"{job.rule}/{job.name}": {
             "after": [str(job_file(folder, earlier, "done")) for earlier in job.after],
             "threads": job.threads,
+            "gpu": int(job.uses_gpu),
             "priority": round(job.cost),  # the longest first, so that the workers end together
         }
         for job in jobs
@@ -56,6 +60,7 @@ def freeze(folder: Path, job: Job, plugins: Sequence[Path]) -> None:
 def run_frozen(receipt: Path, log: Path) -> None:
     """Run the job that `receipt` stands for. A failure leaves its message for the main process."""
     started = time.monotonic()
+    tune_process()
     with log.open("w") as file:  # native libraries write to the descriptors
         os.dup2(file.fileno(), sys.stdout.fileno())
         os.dup2(file.fileno(), sys.stderr.fileno())
@@ -70,7 +75,10 @@ def run_frozen(receipt: Path, log: Path) -> None:
         write_json(receipt.with_suffix(".error"), failure)
         sys.exit(1)
     report(1, "")
-    write_json(receipt, {"seconds": round(time.monotonic() - started, 1), "peak_mb": _peak_mb()})
+    seconds = round(time.monotonic() - started, 1)
+    stages = {stage: round(spent, 2) for stage, spent in stopwatch.SECONDS.items()}
+    write_json(receipt, {"seconds": seconds, "peak_mb": _peak_mb(), "stages": stages})
+    gc.freeze()  # or leaving would take a second, to collect what torch's import made
 
 
 def _thaw(path: Path) -> Job:

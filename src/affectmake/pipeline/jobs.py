@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import ClassVar
 
 from affectmake.errors import UserError
+from affectmake.hardware import release_memory
 from affectmake.models.trial import Trial, read_result, train
 from affectmake.pipeline.output import Output
 from affectmake.pipeline.publish import Publication, publish
@@ -24,6 +25,7 @@ class Job:
     name: str
     after: list["Job"] = field(default_factory=list)
     threads: int = 1
+    uses_gpu: bool = False
     cost: float = 1.0
     weights: dict[str, Weights] = field(default_factory=dict)
 
@@ -55,12 +57,12 @@ class SegmentJob(Job):
                     )
             distinct = {feature.key(part): part for part in parts}.values()
             share = feature.extractor.cost / sum(f.extractor.cost for f in self.features.values())
+            batch = Share({name: feature}, [(part, (name,)) for part in distinct])
             ExtractJob(
                 name=self.name,
-                cost=sum(cost_of(part, [feature]) for part in distinct),
+                cost=batch.cost,
                 weights=self.weights,
-                features={name: feature},
-                clips=[(part, (name,)) for part in distinct],
+                shares=[batch],
                 store=self.store,
                 device=self.device,
             ).run(partial(_report_step, report, done, share))
@@ -81,11 +83,26 @@ class SegmentedJob(Job):
         pass
 
 
+@dataclass(frozen=True)
+class Share:
+    """Features that share a decoder, and clips with those of them that they lack."""
+
+    features: dict[str, Feature]
+    clips: list[tuple[Clip, tuple[str, ...]]]
+
+    @cached_property
+    def costs(self) -> list[float]:
+        return [cost_of(clip, map(self.features.__getitem__, names)) for clip, names in self.clips]
+
+    @property
+    def cost(self) -> float:
+        return sum(self.costs)
+
+
 @dataclass(kw_only=True)
 class ExtractJob(Job):
     rule = "extract"
-    features: dict[str, Feature]
-    clips: list[tuple[Clip, tuple[str, ...]]]
+    shares: list[Share]
     store: Path
     device: str
 
@@ -93,18 +110,22 @@ class ExtractJob(Job):
         from affectmake.extraction.job import extract
         from affectmake.extraction.work import Task
 
-        for name, feature in self.features.items():
+        features = {name: own for share in self.shares for name, own in share.features.items()}
+        for name, feature in features.items():
             if not code_of(feature.extractor).items() <= feature.recipe.items():
                 raise UserError(f"the code or libraries of {name} differ from the planning run's")
         done = 0.0
 
         def on_done(task: Task, name: str) -> None:
             nonlocal done
-            done += cost_of(task.clip, [self.features[name]])
+            done += cost_of(task.clip, [features[name]])
             report(done / self.cost, "")
 
-        tasks = [Task(clip, names) for clip, names in self.clips]
-        extract(self.features, self.weights, tasks, self.store, self.device, on_done)
+        for number, share in enumerate(self.shares):
+            if number:
+                release_memory()  # of the networks before
+            tasks = [Task(clip, names) for clip, names in share.clips]
+            extract(share.features, self.weights, tasks, self.store, self.device, on_done)
 
 
 @dataclass(kw_only=True)

@@ -13,6 +13,7 @@ from affectmake.corpus.utterance import Corpus
 from affectmake.errors import UserError, listing
 from affectmake.extractors.base import Extractor, TableExtractor
 from affectmake.files import digest_of
+from affectmake.hardware import fast_formats
 from affectmake.media.recordings import Recording
 from affectmake.memo import FileMemo, signature
 from affectmake.models.trial import Trial, read_result
@@ -132,6 +133,10 @@ class Plan:
     def feature(self, name: str) -> Feature:
         extractor, settings = self.setup.extractors[name]
         recipe = make_recipe(extractor, settings, self.index.identify(settings))
+        if self.setup.settings.precision == "fast":
+            offered = fast_formats(on_gpu=self.setup.gpus > 0)
+            if numbers := extractor.fast_format(offered, recipe["weights"]):
+                recipe["numbers"] = numbers
         tables: dict[Path, Recording] = {}
         if extractor.kind == "face" and name != FACE_TRACK:
             recipe[FACE_TRACK] = self.features[FACE_TRACK].recipe

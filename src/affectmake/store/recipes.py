@@ -16,7 +16,7 @@ from affectmake.registry import code_identity
 from affectmake.schema import Section
 
 # Raise a kind's number when decoding, cropping or masking changes what its extractors get.
-INPUT_VERSIONS = {"audio": 2, "face": 4, "text": 1, "table": 1}
+INPUT_VERSIONS = {"audio": 2, "face": 5, "text": 1, "table": 1}
 FACE_TRACK = "faces"
 # Nobody speaks this long in one utterance. Past it, alignment would need gigabytes.
 MAX_SECONDS = 600.0
@@ -93,6 +93,10 @@ class Feature:
     @cached_property
     def digest(self) -> str:
         return digest_of(self.recipe)
+
+    @property
+    def numbers(self) -> str:
+        return self.recipe.get("numbers", "float32")
 
     def key(self, clip: Clip) -> str:
         inputs = clip.inputs()

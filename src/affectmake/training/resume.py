@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from affectmake.files import atomic
-from affectmake.networks.runtime import release_memory
+from affectmake.hardware import release_memory
 
 SAVE_SECONDS = 45.0
 
