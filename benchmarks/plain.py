@@ -150,7 +150,8 @@ def openface(settings):
         ):
             placed = with_depth_to_scale(mesh.astype(float) * side + [x, y, 0])
             columns = from_probabilities(dict(zip(output.au_names, units, strict=True)))
-            rows.append(np.concatenate([*measure(placed, frames[0].size).values(), columns]))
+            groups = measure(placed[None], np.array([frames[0].size])).values()
+            rows.append(np.r_[np.hstack(list(groups))[0], columns])
         return rows
 
     return read

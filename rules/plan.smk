@@ -20,6 +20,9 @@ wildcard_constraints:
 def this_run():
     """Only the main process gets here. Cluster jobs parse this file too, and read the outline."""
     for_real = workflow.executor_plugin is not None and not (workflow.dryrun or workflow.touch)
+    if for_real and workflow.local_exec:
+        # The timer behind this limit on submissions would hold up the run's end for a second.
+        workflow.scheduling_settings.max_jobs_per_timespan = None
     with one_message():
         run = Run(load_setup([config]), workflow.resource_settings.cores or 1, for_real)
         if for_real:

@@ -4,7 +4,6 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from PIL import Image
 from support import (
     face,
     noise,
@@ -94,7 +93,7 @@ def test_the_track_stays_on_one_person_and_obeys_region(extract, tmp_path):
 def test_a_moving_face_stays_one_track_and_a_doubtful_one_is_dropped():
     def at(left, confidence):
         row = np.array([left, 0, left + 100, 130, confidence])
-        return Face(row, (0, 0), 1, 0j, Image.fromarray(face()), 1, 0j)
+        return Face(row, (0, 0), 1, 0j, face().copy(), 1, 0j)
 
     tracker = Tracker(fps=1)
     for frame, left in enumerate([0, 140, 280]):

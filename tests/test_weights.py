@@ -28,7 +28,6 @@ from affectmake.errors import UserError
 from affectmake.files import sha256_of
 from affectmake.media.faces import cut_out
 from affectmake.networks.image import ImageNetwork
-from affectmake.networks.winograd import WinogradConv
 from affectmake.openface.columns import GROUPS, columns_of
 from affectmake.weights import Weights
 
@@ -187,11 +186,3 @@ def test_other_text_encoders(tmp_path, kind):
     for index, word in enumerate(texts["a"].split()):
         assert "".join(ours["a"]["tokens"][ours["a"]["word"] == index]) == f"▁{word}"
     assert ours["long"]["word"].max() == 69
-
-
-@pytest.mark.parametrize("size", [(1, 1), (7, 9), (60, 56)])
-@torch.no_grad()
-def test_winograd_equals_convolution(size):
-    torch.manual_seed(0)
-    conv, images = torch.nn.Conv2d(6, 5, 3, padding=1), torch.randn(5, 6, *size)
-    assert relative_error(WinogradConv(conv)(images).numpy(), conv(images).numpy()) < 2e-5

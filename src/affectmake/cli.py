@@ -123,6 +123,7 @@ def _check(args: argparse.Namespace) -> None:
     gc.disable()  # a table has no cycles, and looking for them takes a quarter of the time
     has_out, args.out = bool(args.out), args.out or Path()  # the schema wants one
     check(_setup(args), has_out)
+    gc.freeze()  # leaving would look for them once more
 
 
 def _require(corpus: Path) -> None:

@@ -74,6 +74,7 @@ def claim_gpu(count: int) -> int:
 def tune_process() -> None:
     """For a process that runs one job."""
     gc.set_threshold(100_000)  # at the usual 700, collections take a quarter of the imports' time
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks for huge pages
     if platform.libc_ver()[0] == "glibc":
         # By default each large tensor is mapped afresh, and page faults take a third of the time.
         libc = ctypes.CDLL(None)
@@ -83,6 +84,5 @@ def tune_process() -> None:
 
 def release_memory() -> None:
     """Give the heap's holes back. Batches of ever-changing shapes leave gigabytes of them."""
-    gc.collect()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -62,11 +62,12 @@ class OpenFace(FaceExtractor):
         from affectmake.openface.geometry import measure
 
         values = np.full((len(faces), len(self.columns)), np.nan)
-        for row, face, reading in zip(values, faces, self.read(faces), strict=True):
-            if reading and np.isfinite(reading[0]).all():
-                parts = measure(reading[0], face.picture_size)
-                parts["action_units"] = reading[1]
-                row[:] = np.concatenate([parts[g] for g in GROUPS if g in self.settings.groups])
+        readings = enumerate(self.read(faces))
+        if found := {n: own for n, own in readings if own and np.isfinite(own[0]).all()}:
+            meshes, units = map(np.stack, zip(*found.values(), strict=True))
+            parts = measure(meshes, np.array([faces[n].picture_size for n in found]))
+            parts["action_units"] = units
+            values[list(found)] = np.hstack([parts[g] for g in GROUPS if g in self.settings.groups])
         return values
 
 

@@ -13,10 +13,11 @@ CONFIDENT = 0.9
 # A box that overlaps its last one by less has moved so far that a second look fits it better.
 STEADY = 0.75
 SAME_FACE = 0.5
+NO_FACES = np.empty((0, 15), np.float32)
 
 
 class Detector(Protocol):
-    def search(self, picture: Image) -> np.ndarray: ...
+    def search(self, picture: Image, known: np.ndarray) -> np.ndarray: ...
 
     def near(self, picture: Image, boxes: np.ndarray) -> np.ndarray: ...
 
@@ -34,7 +35,7 @@ class Follower:
         self._detector = detector
         self._interval = min(SEARCH_EVERY_SECONDS * fps, MOST_WAITING)
         self._waiting: list[Seen] = []
-        self._last = np.empty((0, 5), np.float32)
+        self._last = NO_FACES
 
     def add(self, frame: int, picture: Image) -> list[Seen]:
         """The frames that are settled by now."""
@@ -48,14 +49,14 @@ class Follower:
         if not waiting:
             return []
         _, picture, rows = waiting[-1]
-        new = _unknown(self._detector.search(picture), rows)
+        new = self._detector.search(picture, rows)
         # Looked at again, they are placed as followed faces are, and a track shows no searches.
-        again = _unknown(self._detector.near(picture, new[:, :4]), rows)
-        new = np.concatenate([again, _unknown(new, again)])
+        again = unknown(self._detector.near(picture, new[:, :4]), rows)
+        new = np.concatenate([again, unknown(new, again)])
         for index in reversed(range(len(waiting))):
             seen = waiting[index]
             if index < len(waiting) - 1:
-                new = _unknown(self._follow(seen.picture, new), seen.rows)
+                new = unknown(self._follow(seen.picture, new), seen.rows)
             waiting[index] = seen._replace(rows=np.concatenate([seen.rows, new]))
         self._last = waiting[-1].rows
         return waiting
@@ -67,7 +68,7 @@ class Follower:
         return rows[rows[:, 4] >= CONFIDENT]
 
 
-def _unknown(rows: np.ndarray, known: np.ndarray) -> np.ndarray:
+def unknown(rows: np.ndarray, known: np.ndarray) -> np.ndarray:
     return rows[(overlaps(rows, known, of_smaller=True) < SAME_FACE).all(axis=1)]
 
 

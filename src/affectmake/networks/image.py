@@ -43,7 +43,8 @@ class ImageNetwork:
             self.width: int = model.head_hidden_size
         self._model = model.to(self.device)
         self._maps = _feature_maps(model, self.device, numbers)
-        if onednn.runs_on(self.device) and type(model).__name__ == "VGG":
+        is_vgg = type(model).__name__ == "VGG" and self._input.size == (224, 224)
+        if is_vgg and onednn.runs_on(self.device):
             head = model.pre_logits
             head.fc1, head.fc2 = _Dense(head.fc1), _Dense(head.fc2)
 
@@ -59,7 +60,8 @@ def _feature_maps(model: Any, device: torch.device, numbers: str) -> Layer:
     if numbers.startswith("int8"):
         return Int8Trunk(model, load_file(ranges_file(numbers)))
     dtype = getattr(torch, numbers)
-    maps = trunk_of(model, partial(in_floats, dtype=dtype)) if onednn.runs_on(device) else None
+    make = partial(in_floats, dtype=dtype)
+    maps: Layer | None = trunk_of(model, make) if onednn.runs_on(device, dtype) else None
     if maps and dtype == torch.float32:
         return maps  # it forms its own parts
     if not maps:

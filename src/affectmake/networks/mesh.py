@@ -12,7 +12,10 @@ from affectmake.weights import Weights, loading
 
 SIZE = 256
 # The network expects a square this much larger than the face, which fills FACE_SHARE of our crop.
-MARGIN, FACE_SHARE = 1.5, 0.87
+MARGIN, FACE_SHARE = 1.5, 0.83
+FACE_CENTRE = CENTRE + 0.012j * CROP_SIZE
+# Where it finds the face further than this from where it looked, it looks there again.
+OFF = 0.08
 OUTER_EYE_CORNERS = [33, 263]
 # fmt: off
 # The vertices that the blendshape network reads, and what it gives.
@@ -49,15 +52,15 @@ class MeshNetwork:
 
     def mesh(self, face: Face) -> np.ndarray | None:
         """478 points in pixels of the picture, depth too. None if the network sees no face."""
-        centre = face.turn * CENTRE + face.shift
-        mesh, _ = self._look(face, centre, face.turn * CROP_SIZE * FACE_SHARE)
-        # As MediaPipe does from frame to frame, it looks again where it found the face.
+        centre, across = face.turn * FACE_CENTRE + face.shift, face.turn * CROP_SIZE * FACE_SHARE
+        mesh, is_face = self._look(face, centre, across)
         points = mesh[:, 0] + 1j * mesh[:, 1]
         level = np.exp(1j * np.angle(np.diff(points[OUTER_EYE_CORNERS])[0]))
         upright = points / level
         low, high = (complex(f(upright.real), f(upright.imag)) for f in (np.min, np.max))
-        extent = max((high - low).real, (high - low).imag)
-        mesh, is_face = self._look(face, level * (low + high) / 2, level * extent)
+        found = level * (low + high) / 2, level * max((high - low).real, (high - low).imag)
+        if not is_face or max(abs(found[0] - centre), abs(found[1] - across)) > OFF * abs(across):
+            mesh, is_face = self._look(face, *found)
         return mesh if is_face else None
 
     def blendshapes(self, mesh: np.ndarray) -> dict[str, float]:

@@ -12,7 +12,8 @@ import torch
 from PIL import Image
 from torch.nn import functional
 
-from affectmake.media.following import overlaps
+from affectmake.media.following import NO_FACES, overlaps, unknown
+from affectmake.networks.onednn import convolution
 
 # Pictures are shrunk until the smallest face looked for has this many pixels.
 MIN_FACE_PIXELS = 28
@@ -21,6 +22,8 @@ CELL, STRIDE, SCALE_STEP = 12, 2, 0.709
 LEAST_PROPOSED, LEAST_CONFIDENCE = 0.6, 0.7
 # The best proposals only, which bounds the work on a picture full of face-like patterns.
 MOST_PROPOSALS = 500
+# By the size that a network sees.
+AT_ONCE = {24: 16, 48: 1}
 # The kernel of the pooling after each convolution.
 _POOLS = {"pnet": (2, 0, 0), "rnet": (3, 3, 0), "onet": (3, 3, 2, 0)}
 
@@ -32,7 +35,7 @@ class _Network:
         for key, tensor in torch.load(str(path), weights_only=True).items():
             layers.setdefault(key.partition(".")[0], []).append(tensor)
         self._steps = [
-            (layers[f"conv{number}"], layers[f"prelu{number}"][0], pool)
+            (convolution(*layers[f"conv{number}"]), layers[f"prelu{number}"][0], pool)
             for number, pool in enumerate(_POOLS[name], start=1)
         ]
         after = len(self._steps) + 1
@@ -45,7 +48,7 @@ class _Network:
         """The log odds of a face, and the corrections of its box followed by any landmarks."""
         maps: Any = torch.from_numpy((pixels - np.float32(127.5)) / 128).permute(0, 3, 1, 2)
         for conv, slopes, pool in self._steps:
-            maps = functional.prelu(functional.conv2d(maps, *conv), slopes)
+            maps = functional.prelu(conv(maps), slopes)
             maps = functional.max_pool2d(maps, pool, 2, ceil_mode=True) if pool else maps
         dense, slope = self._dense
         if dense and slope:
@@ -65,20 +68,21 @@ class Mtcnn:
         self._min_face = min_face
         self._propose, self._sift, self._place = map(_Network, _POOLS)
 
-    def search(self, picture: Image.Image) -> np.ndarray:
+    def search(self, picture: Image.Image, known: np.ndarray = NO_FACES) -> np.ndarray:
+        """The faces other than those known."""
         scale = min(MIN_FACE_PIXELS / (self._min_face * min(picture.size)), 1)
         small = _scaled(picture, scale)
-        boxes = self._proposals(small)
+        boxes = unknown(self._proposals(small), scale * known)
         if len(boxes):
             squares, odds, outputs = _look(self._sift, small, boxes, 24)
             kept = _distinct(squares, odds, LEAST_CONFIDENCE, 0.7)
             boxes = _corrected(squares[kept], outputs[kept])
-        return self.near(picture, boxes / scale)
+        return unknown(self.near(picture, boxes / scale), known)
 
     def near(self, picture: Image.Image, boxes: np.ndarray) -> np.ndarray:
         """The faces that lie about in these boxes."""
         if not len(boxes):
-            return np.empty((0, 15), np.float32)
+            return NO_FACES
         squares, odds, outputs = _look(self._place, picture, boxes, 48)
         boxes, sides = _corrected(squares, outputs), squares[:, 2:3] - squares[:, :1]
         shares = outputs[:, 4:].reshape(-1, 2, 5).transpose(0, 2, 1).reshape(-1, 10)
@@ -118,8 +122,12 @@ def _look(
     corners = ((boxes[:, :2] + boxes[:, 2:4] - sides) / 2).round()
     squares = np.hstack([corners, corners + sides])
     crops = (picture.crop(square) for square in squares.tolist())
-    pixels = np.stack([crop.resize((size, size), Image.Resampling.BOX) for crop in crops])
-    return squares, *network(pixels)
+    # Always as many at a time, since kernels are compiled anew for each shape.
+    parts = np.zeros((-(-len(boxes) // AT_ONCE[size]), AT_ONCE[size], size, size, 3), np.uint8)
+    for pixels, crop in zip(parts.reshape(-1, size, size, 3), crops, strict=False):
+        pixels[:] = np.asarray(crop.resize((size, size), Image.Resampling.BOX))
+    odds, outputs = (np.concatenate(own) for own in zip(*map(network, parts), strict=True))
+    return squares, odds[: len(boxes)], outputs[: len(boxes)]
 
 
 def _corrected(boxes: np.ndarray, outputs: np.ndarray) -> np.ndarray:

@@ -58,7 +58,7 @@ class _Backbone(nn.Module):
 
     def __init__(self, backbone: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
         super().__init__()
-        if onednn.runs_on(device):
+        if onednn.runs_on(device, dtype):
             fuse_blocks(backbone, dtype)
         self._backbone = backbone.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._dtype = dtype

@@ -4,7 +4,8 @@ These are the operators that torch's compiler emits. Its eager layers lay the we
 every call, and multiply through MKL, which is half as fast on AMD's CPUs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -15,8 +16,11 @@ _OPS: Any = torch.ops.mkldnn
 _IS_BUILT = hasattr(_OPS, "_linear_pointwise")  # builds for macOS have no oneDNN
 
 
-def runs_on(device: torch.device) -> bool:
-    return _IS_BUILT and device.type == "cpu"
+def runs_on(device: torch.device, dtype: torch.dtype = torch.float32) -> bool:
+    """A cluster's node can lack the format that was planned. Torch's own layers then emulate it."""
+    if not (_IS_BUILT and device.type == "cpu"):
+        return False
+    return dtype == torch.float32 or (dtype == torch.bfloat16 and _OPS._is_mkldnn_bf16_supported())
 
 
 def _activation(name: str) -> tuple[str, list[float], str]:
@@ -61,6 +65,13 @@ class Convolution(nn.Module):
         )
 
 
+def convolution(weight: torch.Tensor, bias: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+    """With no padding, on any CPU."""
+    if _IS_BUILT:
+        return Convolution(weight, bias).forward
+    return partial(nn.functional.conv2d, weight=weight, bias=bias)
+
+
 class Dense(nn.Module):
     def __init__(
         self, weight: torch.Tensor, bias: torch.Tensor | None, activation: str = "none"
@@ -91,7 +102,7 @@ class _Strided(Dense):
 
 class _Linear(nn.Linear):
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        if torch.is_grad_enabled() or not runs_on(inputs.device):
+        if torch.is_grad_enabled() or not runs_on(inputs.device, inputs.dtype):
             return super().forward(inputs)
         return _OPS._linear_pointwise(inputs, self.weight, self.bias, *_activation("none"))
 
@@ -109,7 +120,7 @@ def freeze(model: Any, device: torch.device, dtype: torch.dtype = torch.float32)
         if parametrize.is_parametrized(module, "weight"):  # or each call would compute it anew
             parametrize.remove_parametrizations(module, "weight")
     model.eval().requires_grad_(False).to(device, dtype)
-    for module in model.modules() if runs_on(device) else ():
+    for module in model.modules() if runs_on(device, dtype) else ():
         if type(module) in (nn.Linear, _Linear):
             module.forward = Dense(module.weight, module.bias).forward
         elif type(module) is nn.Conv1d and _Strided.suits(module):

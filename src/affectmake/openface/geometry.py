@@ -49,46 +49,47 @@ PUPIL_SHARE = 0.47
 EYEBALL_OFFSETS, EYEBALL_RADIUS = np.array([[-1.6, -3.5, 7], [1.6, -3.5, 7]]), 12
 
 
-class Head(NamedTuple):
-    """Where the template lies in a mesh: at scale * rotation(template) + centre."""
+class Heads(NamedTuple):
+    """Where the template lies in each mesh: at scale * template @ rotation.T + centre."""
 
-    scale: float
-    rotation: Rotation
-    centre: np.ndarray
-
-
-def landmarks_of(mesh: np.ndarray) -> np.ndarray:
-    return mesh[VERTICES].mean(axis=1)
+    scale: np.ndarray  # faces x 1 x 1
+    rotation: np.ndarray  # faces x 3 x 3
+    centre: np.ndarray  # faces x 1 x 3
 
 
-def measure(mesh: np.ndarray, picture_size: tuple[int, int]) -> dict[Group, np.ndarray]:
-    landmarks, eyes = landmarks_of(mesh), _eye_landmarks(mesh)
-    head = _fit(landmarks)
+def landmarks_of(meshes: np.ndarray) -> np.ndarray:
+    return meshes[..., VERTICES, :].mean(axis=-2)
+
+
+def measure(meshes: np.ndarray, picture_sizes: np.ndarray) -> dict[Group, np.ndarray]:
+    """A row for each of the meshes, in each group."""
+    landmarks, eyes = landmarks_of(meshes), _eye_landmarks(meshes)
+    scale, turned, centre = _fit(landmarks)
+    middle = picture_sizes[:, None] / 2
     # With no calibration, OpenFace assumes this focal length.
-    focal = float(np.mean(500 * np.divide(picture_size, (640, 480))))
-    middle = np.divide(picture_size, 2)
+    focal = (500 * middle / (320, 240)).mean(axis=2, keepdims=True)
 
     def rays(points: np.ndarray) -> np.ndarray:
         return np.insert((points[..., :2] - middle) / focal, 2, 1, axis=-1)
 
     # The mesh is seen along the line of sight to the head, and not along the camera's axis.
-    sight = Rotation.align_vectors(rays(head.centre), [0, 0, 1])[0]
-    distance, rotation = focal / head.scale, sight * head.rotation
+    sight = _turn_from_axis(rays(centre)[:, 0])
+    distance, rotation = focal / scale, sight @ turned
 
     def in_space(points: np.ndarray) -> np.ndarray:
-        return rays(points) * (distance + sight.apply(points - head.centre)[:, 2:] / head.scale)
+        return rays(points) * (distance + ((points - centre) @ sight.mT)[..., 2:] / scale)
 
     face = in_space(landmarks)
-    eyeballs = face[[[36, 39], [42, 45]]].mean(axis=1) + rotation.apply(EYEBALL_OFFSETS)
-    frontal = head.rotation.inv().apply(landmarks - head.centre) / head.scale
+    eyeballs = face[:, [[36, 39], [42, 45]]].mean(axis=2) + EYEBALL_OFFSETS @ rotation.mT
+    frontal = (landmarks - centre) @ turned / scale
     return {
-        "gaze": _gaze(eyeballs, rays(mesh[IRISES[:, 0]])),
-        "eyes_2d": eyes[:, :2].T.ravel(),
-        "eyes_3d": in_space(eyes).T.ravel(),
-        "pose": np.r_[distance * rays(head.centre), rotation.as_euler("XYZ")],
-        "landmarks_2d": landmarks[:, :2].T.ravel(),
-        "landmarks_3d": face.T.ravel(),
-        "shape": np.r_[head.scale, head.rotation.as_euler("XYZ"), head.centre[:2], _shape(frontal)],
+        "gaze": _gaze(eyeballs, rays(meshes[:, IRISES[:, 0]])),
+        "eyes_2d": _rows(eyes[..., :2].mT),
+        "eyes_3d": _rows(in_space(eyes).mT),
+        "pose": _rows(distance * rays(centre), _angles(rotation)),
+        "landmarks_2d": _rows(landmarks[..., :2].mT),
+        "landmarks_3d": _rows(face.mT),
+        "shape": _rows(scale, _angles(turned), centre[..., :2], *_shape(frontal)),
     }
 
 
@@ -102,36 +103,52 @@ def with_depth_to_scale(mesh: np.ndarray) -> np.ndarray:
     return mesh * [1, 1, np.polyfit(rigid[:, 2], expected, 1)[0]]
 
 
-def _fit(landmarks: np.ndarray) -> Head:
-    seen, template = landmarks[RIGID], TEMPLATE[RIGID]
-    seen_centred, centred = seen - seen.mean(axis=0), template - template.mean(axis=0)
-    rotation = Rotation.align_vectors(seen_centred, centred)[0]
-    scale = float(np.linalg.norm(seen_centred) / np.linalg.norm(centred))
-    return Head(scale, rotation, seen.mean(axis=0) - scale * rotation.apply(template.mean(axis=0)))
+def _rows(*parts: np.ndarray) -> np.ndarray:
+    return np.hstack([part.reshape(len(part), -1) for part in parts])
 
 
-def _eye_landmarks(mesh: np.ndarray) -> np.ndarray:
-    parts = []
-    for lids, (centre, right, top, left, bottom) in zip(mesh[LIDS], mesh[IRISES], strict=True):
-        radii = np.array([right - left, bottom - top]) / 2
-        iris, pupil = (np.c_[np.cos(a), np.sin(a)] @ radii for a in (IRIS_ANGLES, PUPIL_ANGLES))
-        parts += [centre + iris, lids, centre + PUPIL_SHARE * pupil]
-    return np.concatenate(parts)
+def _angles(rotations: np.ndarray) -> np.ndarray:
+    return Rotation.from_matrix(rotations).as_euler("XYZ")
+
+
+def _turn_from_axis(rays: np.ndarray) -> np.ndarray:
+    """The smallest rotations that take the camera's axis to these rays."""
+    halfway = rays[:, 2] + np.linalg.norm(rays, axis=1)
+    return Rotation.from_quat(np.column_stack([np.cross([0, 0, 1], rays), halfway])).as_matrix()
+
+
+def _fit(landmarks: np.ndarray) -> Heads:
+    """By Kabsch's method."""
+    seen, template = landmarks[:, RIGID], TEMPLATE[RIGID]
+    middle = seen.mean(axis=1, keepdims=True)
+    seen, centred = seen - middle, template - template.mean(axis=0)
+    left, _, right = np.linalg.svd(seen.mT @ centred)
+    left[..., 2] *= np.linalg.det(left @ right)[:, None]  # never a mirror image
+    rotation = left @ right
+    scale = np.linalg.norm(seen, axis=(1, 2), keepdims=True) / np.linalg.norm(centred)
+    return Heads(scale, rotation, middle - scale * (rotation @ template.mean(axis=0))[:, None])
+
+
+def _eye_landmarks(meshes: np.ndarray) -> np.ndarray:
+    centre, right, top, left, bottom = np.split(meshes[:, IRISES], 5, axis=2)
+    radii = np.concatenate([right - left, bottom - top], axis=2) / 2
+    iris, pupil = (np.c_[np.cos(a), np.sin(a)] @ radii for a in (IRIS_ANGLES, PUPIL_ANGLES))
+    parts = [centre + iris, meshes[:, LIDS], centre + PUPIL_SHARE * pupil]
+    return np.concatenate(parts, axis=2).reshape(len(meshes), -1, 3)
 
 
 def _gaze(eyeballs: np.ndarray, to_pupils: np.ndarray) -> np.ndarray:
     """From each eyeball's centre to where the camera's ray through the pupil meets it."""
-    rays = to_pupils / np.linalg.norm(to_pupils, axis=1, keepdims=True)
-    aside = rays * (rays * eyeballs).sum(axis=1, keepdims=True) - eyeballs
-    inside = EYEBALL_RADIUS**2 - np.square(aside).sum(axis=1, keepdims=True)
+    rays = to_pupils / np.linalg.norm(to_pupils, axis=2, keepdims=True)
+    aside = rays * (rays * eyeballs).sum(axis=2, keepdims=True) - eyeballs
+    inside = EYEBALL_RADIUS**2 - np.square(aside).sum(axis=2, keepdims=True)
     gaze = aside - rays * np.sqrt(inside.clip(0))
-    gaze /= np.linalg.norm(gaze, axis=1, keepdims=True)
-    mean = gaze.mean(axis=0)
-    return np.r_[gaze.ravel(), np.arctan2(mean[:2], -mean[2])]
+    gaze /= np.linalg.norm(gaze, axis=2, keepdims=True)
+    mean = gaze.mean(axis=1)
+    return _rows(gaze, np.arctan2(mean[:, :2], -mean[:, 2:]))
 
 
-def _shape(frontal: np.ndarray) -> np.ndarray:
+def _shape(frontal: np.ndarray) -> list[np.ndarray]:
     """The first cosine terms of each contour's distance from the template, in mm."""
-    moved = (frontal - TEMPLATE)[:, :2]
-    terms = [dct(moved[a:b], axis=0, norm="ortho")[:count] for (a, b), count in CONTOURS.items()]
-    return np.concatenate(terms).ravel()
+    moved = (frontal - TEMPLATE)[..., :2]
+    return [dct(moved[:, a:b], axis=1, norm="ortho")[:, :n] for (a, b), n in CONTOURS.items()]

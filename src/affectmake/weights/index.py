@@ -3,6 +3,7 @@
 import fnmatch
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ from affectmake.weights.table import FILES, HUB, PINS, Pin, SingleFile
 
 # Stands in a recipe until the weights are here. No job ever runs with it.
 UNKNOWN = "not fetched yet"
+LARGE_BYTES = 50e6
 
 
 def weights_folder() -> Path:
@@ -115,7 +117,7 @@ class WeightsIndex:
         if model in FILES:
             digest = own or FILES[model].sha256
             if not digest and (file := _find_file(FILES[model])):
-                digest = self._memo.sha256(file)
+                digest = self._sha256(file)
             return {"model": model, "sha256": digest or UNKNOWN}
         if (folder := Path(model)).is_absolute():
             if not (folder / "config.json").is_file():
@@ -155,14 +157,17 @@ class WeightsIndex:
                 return Pin(folder.name, self._digest(files), names)
         raise OSError(f"the hub gave no {' or '.join(WEIGHT_PATTERNS)}")
 
+    def _sha256(self, file: Path) -> str:
+        return self._memo.recall("sha256", file, _sha256_of_weights)
+
     def _digest(self, files: list[Path]) -> str:
-        digests = [self._memo.sha256(file) for file in files]
+        digests = [self._sha256(file) for file in files]
         return digests[0] if len(digests) == 1 else digest_of(digests)
 
     def _own_digest(self, own: OwnFile) -> str:
         if not own.path.is_file():
             raise UserError(f"the weights file {own.path} does not exist")
-        digest = self._memo.sha256(own.path)
+        digest = self._sha256(own.path)
         if own.sha256 and own.sha256.lower() != digest:
             raise UserError(f"{own.path} has the SHA-256 {digest}, not {own.sha256}")
         return digest
@@ -171,6 +176,16 @@ class WeightsIndex:
 def refusal(unavailable: Mapping[str, str]) -> str:
     """One message for all the weights that cannot be had."""
     return listing("weights are missing", [f"{name}: {why}" for name, why in unavailable.items()])
+
+
+def _sha256_of_weights(file: Path) -> str:
+    """A large file's is kept beside the weights too, or each new store would read them all."""
+    memo = FileMemo(weights_folder() / "files.json")
+    digest = memo.sha256(file)
+    if file.stat().st_size > LARGE_BYTES:
+        with suppress(OSError):  # the folder may be read-only
+            memo.save()
+    return digest
 
 
 def _record(home: Path, model: str) -> Path:

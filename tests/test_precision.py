@@ -1,0 +1,96 @@
+"""`precision: fast`: its keys, and its values beside the exact ones and in other batches."""
+
+import numpy as np
+import pytest
+from support import (
+    face,
+    read_feature,
+    relative_error,
+    run_here,
+    speech,
+    write_media,
+    write_rows,
+)
+
+from affectmake.memo import FileMemo
+from affectmake.pipeline import plan as planning
+from affectmake.pipeline.explain import explain, remember
+from affectmake.settings import load_setup
+
+EVERY = ["int8", "bfloat16"]
+
+
+@pytest.fixture
+def offer(monkeypatch):
+    return lambda formats: monkeypatch.setattr(planning, "fast_formats", lambda on_gpu: formats)
+
+
+@pytest.fixture
+def rows(tmp_path):
+    pictures = [face(), face()[:, ::-1], face() // 2, np.roll(face(), 9, axis=0), face()[..., ::-1]]
+    for name, own in {"a": pictures[:3], "b": pictures[3:]}.items():
+        sound = speech() if name == "a" else speech(2.8, 4)
+        write_media(tmp_path / f"{name}.mkv", own, sound)
+    return [{"id": n, "media": f"{n}.mkv", "text": "I loved every minute of it."} for n in "ab"]
+
+
+def plan_of(tmp_path, rows, **settings):
+    corpus = write_rows(tmp_path / "u.csv", rows)
+    fixed = {"corpus": corpus, "out": tmp_path / "out", "until": "features", "device": "cpu"}
+    return planning.make_plan(load_setup([fixed, settings]), FileMemo(tmp_path / "memo"), False)
+
+
+@pytest.mark.parametrize(
+    ("formats", "vgg16", "resnet50", "others"),
+    [
+        (EVERY, "int8", "int8", "bfloat16"),
+        (["int8"], "int8", "int8", "float32"),
+        (["bfloat16"], "float32", "bfloat16", "bfloat16"),
+        (["float16"], "float16", "float16", "float16"),
+        ([], "float32", "float32", "float32"),
+    ],
+)
+def test_a_key_changes_with_the_number_format_and_only_then(
+    tmp_path, rows, offer, formats, vgg16, resnet50, others
+):
+    offer(formats)
+    exact, fast = (plan_of(tmp_path, rows, precision=own) for own in ("exact", "fast"))
+    expected = {"vgg16": vgg16, "resnet50": resnet50, "words": others, "openface": others}
+    for name, feature in fast.features.items():
+        assert feature.numbers.startswith(expected.get(name, "float32"))
+        assert exact.features[name].numbers == "float32"
+        assert (fast.keys[name] == exact.keys[name]) == (feature.numbers == "float32")
+
+
+def test_other_weights_get_no_int8_and_a_rerun_says_why(tmp_path, rows, offer):
+    offer(EVERY)
+    settings = {"features": "resnet50", "resnet50": {"model": "vggface2"}}
+    remember(plan_of(tmp_path, rows, **settings))
+    said = "\n".join(explain(plan_of(tmp_path, rows, precision="fast", **settings)))
+    assert "`precision` or the hardware changed, to bfloat16" in said
+
+
+@pytest.mark.parametrize(
+    ("name", "formats"),
+    [
+        ("vgg16", ["int8"]),
+        ("resnet50", ["int8"]),
+        *((name, ["bfloat16"]) for name in ("resnet50", "openface", "words", "speech")),
+        *((name, ["float16"]) for name in ("resnet50", "openface", "words")),  # a GPU's format
+    ],
+)
+def test_fast_values_are_near_the_exact_and_ignore_the_batch(
+    tmp_path, rows, offer, seeded, name, formats
+):
+    offer(formats)
+    settings = {"features": name, "video": {"fps": 10}, "device": "cpu"}
+    settings["openface"] = {"weights": seeded("py-feat-multitask")}
+    values = {}
+    for out, own in {"exact": rows, "fast": rows, "alone": rows[1:]}.items():
+        precision = "exact" if out == "exact" else "fast"
+        corpus = write_rows(tmp_path / "u.csv", own)
+        run_here(corpus, tmp_path / out, precision=precision, **settings)
+        values[out] = [own["values"] for own in read_feature(tmp_path / out, name).values()]
+    assert relative_error(values["alone"][0], values["fast"][1]) < 1e-5
+    exact, fast = np.vstack(values["exact"]), np.vstack(values["fast"])
+    assert 0 < np.linalg.norm(fast - exact) < 0.25 * np.linalg.norm(exact - exact.mean(axis=0))
