@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from measure import add_sample, agreement, sample, timed, values_of
+from measure import add_sample, agreement, listed, sample, stages_of, timed, values_of
 from seeded import weights_settings
 
 from affectmake.files import workflow_root
@@ -38,7 +38,7 @@ def run_script(folder, side, settings):
     arguments = ["--config", write_settings(folder, side, settings)]
     arguments += ["--batch", 16 if side == "batched" else 1]
     cost = timed(HERE / "plain.py", "../clips.csv", side, *arguments, cwd=folder)
-    return cost, json.loads((folder / side / "stages.json").read_text())
+    return cost, listed(json.loads((folder / side / "stages.json").read_text()))
 
 
 def run_ours(folder, side, settings):
@@ -50,12 +50,7 @@ def run_ours(folder, side, settings):
     else:
         command = ["affectmake", "run", "../clips.csv", "-o", side, "--config"]
     cost = timed("-m", *command, file, cwd=folder)
-    stages = {}
-    for job in json.loads((folder / side / "run.json").read_text())["jobs"].values():
-        own = job.get("stages", {})
-        for stage, seconds in (own | {"other": job["seconds"] - sum(own.values())}).items():
-            stages[stage] = stages.get(stage, 0) + seconds
-    return cost, stages
+    return cost, stages_of(json.loads((folder / side / "run.json").read_text())["jobs"].values())
 
 
 def run_peer(folder, clips, python, settings):
@@ -75,7 +70,7 @@ def run_peer(folder, clips, python, settings):
     costs = []
     for workers in range(1, os.cpu_count() + 2):
         costs.append(timed(HERE / "peer.py", folder, workers, bert, cwd=folder, python=python))
-        show(f"MMSA-FET, {workers}", costs[-1], {}, None)
+        show(f"MMSA-FET, {workers}", costs[-1], "", None)
     return min(costs)
 
 
@@ -83,8 +78,7 @@ def show(side, cost, stages, baseline):
     ratio = f"{baseline.seconds / cost.seconds:5.2f}x" if baseline else ""
     print(f"  {side:<12} {cost.seconds:7.1f} s {cost.peak_mb:6} MB {ratio}")
     if stages:
-        order = sorted(stages, key=lambda stage: -stages[stage])
-        print("     ", ", ".join(f"{stage} {stages[stage]:.1f}" for stage in order), flush=True)
+        print("     ", stages, flush=True)
 
 
 def compare(folder, features):

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -64,6 +65,18 @@ def _watch(process, sizes, over):
     while not over.wait(0.25):
         with suppress(psutil.Error):
             sizes.append(sum(p.memory_info().rss for p in [process, *process.children(True)]))
+
+
+def stages_of(jobs):
+    """The seconds of these jobs of a run.json, summed by stage."""
+    stages = Counter()
+    for job in jobs:
+        stages.update(job["stages"] | {"other": job["seconds"] - sum(job["stages"].values())})
+    return listed(stages)
+
+
+def listed(stages):
+    return ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in Counter(stages).most_common())
 
 
 def values_of(out, name):

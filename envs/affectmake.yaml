@@ -12,6 +12,7 @@ dependencies:
       - hanta>=1.2.1
       - huggingface-hub>=1
       - librosa>=0.11
+      - numba>=0.61
       - numpy>=2
       - openpyxl>=3.1
       - opensmile>=2.6

@@ -12,7 +12,7 @@ from support import TOYS, face, read_feature, speech, write_media, write_rows
 
 from affectmake.errors import UserError
 from affectmake.extraction import job
-from affectmake.extraction.work import Batches, ahead
+from affectmake.extraction.work import Batches, ahead, gpu_memory
 from affectmake.memo import FileMemo
 from affectmake.pipeline.dag import make_jobs
 from affectmake.pipeline.plan import make_plan
@@ -35,7 +35,7 @@ def test_batches_shrink_when_memory_runs_out_and_stay_small():
     extract = with_room_for(5, sizes)
     assert extract(range(18)) == list(range(0, 36, 2)) and extract(range(5)) == [0, 2, 4, 6, 8]
     assert sizes == [18, 9, 4, 4, 4, 4, 2, 4, 1]
-    with pytest.raises(UserError, match="the GPU has no room for toy"):
+    with pytest.raises(UserError, match="the GPU's memory is full"), gpu_memory():
         with_room_for(0, [])([1, 2])
 
 
@@ -65,8 +65,8 @@ def test_only_jobs_with_networks_ask_for_a_gpu(tmp_path, settings, wants):
     corpus = write_rows(tmp_path / "u.csv", [{"media": "a.wav", "text": "good"}])
     fixed = {"corpus": corpus, "out": tmp_path / "out", "plugins": [TOYS], "features": "level,bert"}
     plan = make_plan(load_setup([fixed, settings]), FileMemo(tmp_path / "memo"), False)
-    asking = {own.name: own.uses_gpu for own in make_jobs(plan, Publication.of(plan), cores=4)}
-    assert asking == {"audio-1": False, "networks-1": wants, "features": False, "results": False}
+    asking = [own for own in make_jobs(plan, Publication.of(plan), cores=4) if own.uses_gpu]
+    assert [[*share.features] for own in asking for share in own.shares] == [["bert"]] * wants
 
 
 def test_jobs_spread_over_the_gpus_and_free_their_seats(tmp_path, monkeypatch):

@@ -79,7 +79,7 @@ def tune_process() -> None:
         # By default each large tensor is mapped afresh, and page faults take a third of the time.
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 256 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2000 << 20)
 
 
 def release_memory() -> None:

@@ -13,7 +13,7 @@ from affectmake.extraction.audio import AudioDriver
 from affectmake.extraction.stopwatch import timing
 from affectmake.extraction.table import TableDriver
 from affectmake.extraction.text import TextDriver
-from affectmake.extraction.work import Result, Task
+from affectmake.extraction.work import Result, Task, gpu_memory
 from affectmake.extractors.base import Extractor, Rows
 from affectmake.hardware import count_gpus
 from affectmake.store.packs import Shelf
@@ -34,7 +34,7 @@ def extract(
     on_done: Callable[[Task, str], None],
 ) -> None:
     """Store what `tasks` lack. `features` are of one kind; tasks are grouped by recording."""
-    with ExitStack() as stack:
+    with gpu_memory(), ExitStack() as stack:
         shelves = {name: stack.enter_context(Shelf(store, f)) for name, f in features.items()}
         tasks = list(_still_missing(tasks, features, shelves, on_done))
         if not tasks:

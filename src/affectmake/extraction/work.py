@@ -4,6 +4,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, TypeVar
@@ -128,10 +129,22 @@ class Batches:
                     results.extend(self._extractor.extract(part))
                 items = items[len(part) :]
             except RuntimeError as error:
-                if type(error).__name__ != "OutOfMemoryError":  # by name, to do without torch
+                if len(part) == 1 or not _is_gpu_full(error):
                     raise
-                if len(part) == 1:
-                    advice = "lower `workers`, or set `device: cpu`"
-                    raise UserError(f"the GPU has no room for {self._name}: {advice}") from error
                 self._most = len(part) // 2
         return results
+
+
+@contextmanager
+def gpu_memory() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not _is_gpu_full(error):
+            raise
+        advice = "Lower `workers`, or set `device: cpu`."
+        raise UserError(f"the GPU's memory is full. {advice}") from error
+
+
+def _is_gpu_full(error: RuntimeError) -> bool:
+    return type(error).__name__ == "OutOfMemoryError"  # by name, to do without torch

@@ -58,7 +58,7 @@ class Extractor:
     Settings: ClassVar[type[Section]] = Section
     # Roughly the seconds on one core per second of speech. It balances jobs and progress.
     cost: ClassVar[float] = 0.02
-    # Whether `load` uses its device. Networks get jobs of their own.
+    # Whether `load` uses its device. Only such extractors' jobs ask for a GPU.
     is_network: ClassVar[bool] = False
     # Whether an utterance has a single row, which needs no word times to be aligned.
     has_one_row: ClassVar[bool] = False

@@ -25,8 +25,7 @@ class Faces(FaceExtractor):
     is_auxiliary = True
     libraries = ("facenet-pytorch",)  # its wheel holds the weights
     Settings = Video
-    cost = 0.02
-    is_network = True
+    cost = 0.04
 
     def load(self, device: str) -> None:
         from affectmake.media.faces import COLUMNS

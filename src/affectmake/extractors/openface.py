@@ -46,7 +46,6 @@ class OpenFaceSettings(Weighted):
 class OpenFace(FaceExtractor):
     name = "openface"
     Settings = OpenFaceSettings
-    is_network = True
 
     @classmethod
     def implementation(cls, settings: OpenFaceSettings) -> type[Extractor]:
@@ -74,6 +73,7 @@ class OpenFace(FaceExtractor):
 class _PyFeat(OpenFace):
     libraries = ("py-feat",)
     cost = 0.3
+    is_network = True
     fast_formats = ("bfloat16", "float16")
 
     def load(self, device: str) -> None:
@@ -91,7 +91,7 @@ class _PyFeat(OpenFace):
 
 
 class _Mesh(OpenFace):
-    cost = 0.03
+    cost = 0.035
 
     def load(self, device: str) -> None:
         from affectmake.networks.mesh import MeshNetwork

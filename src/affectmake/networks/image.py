@@ -14,7 +14,7 @@ from torch import nn
 
 from affectmake.networks import onednn
 from affectmake.networks.int8 import Int8Trunk
-from affectmake.networks.oxford import State, format_of
+from affectmake.networks.oxford import State, format_of, unfilled
 from affectmake.networks.runtime import choose_device, in_parts, lacks, read_state
 from affectmake.networks.trunk import Layer, in_floats, trunk_of
 from affectmake.weights import Weights, loading
@@ -95,11 +95,15 @@ def _build(weights: Weights) -> tuple[Any, State, _Input]:
         return *oxford.convert(state), _Input((224, 224), mean, torch.ones(3))
     config = json.loads((weights.folder / "config.json").read_bytes())
     own = config["pretrained_cfg"]
-    model = timm.create_model(
-        config["architecture"],
-        pretrained_cfg_overlay={"input_size": tuple(own["input_size"])},
-        **config.get("model_args", {}) | {"num_classes": 0},
-    )
+    # Other networks can have buffers that no checkpoint holds.
+    if config["architecture"] in ("vgg16", "resnet50") and not config.get("model_args"):
+        model = unfilled(config["architecture"])
+    else:
+        model = timm.create_model(
+            config["architecture"],
+            pretrained_cfg_overlay={"input_size": tuple(own["input_size"])},
+            **config.get("model_args", {}) | {"num_classes": 0},
+        )
     # Many checkpoints keep their authors' names, which timm translates as it loads them.
     translate = getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None)
     if translate and not model.state_dict().keys() <= state.keys():

@@ -49,7 +49,8 @@ class _Convolution:
         mean_input: torch.Tensor,
         codings: tuple[tuple[float, int], ...],
     ) -> None:
-        conv, self._units = step.conv, source_units.view(-1, 1, 1)
+        conv: Any = step.conv
+        self._units = source_units.view(-1, 1, 1)
         weight = conv.weight * self._units
         scales = weight.abs().amax(dim=(1, 2, 3), keepdim=True).clamp(min=1e-12) / LARGEST_WEIGHT
         rounded = (weight / scales).round()
@@ -60,7 +61,7 @@ class _Convolution:
         self._zeros = torch.zeros(len(scales), dtype=torch.long)
         self._geometry = (conv.stride, conv.padding, conv.dilation, conv.groups)
         self._read, self._added, self._written = codings
-        self._activation = ("relu" if step.has_relu else "none", [], "")
+        self._activation = ("relu" if step.has_relu else "none", (), "")
         self._shape = torch.Size()
 
     def __call__(self, maps: torch.Tensor, plus: torch.Tensor | None = None) -> torch.Tensor:

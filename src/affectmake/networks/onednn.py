@@ -121,7 +121,8 @@ def freeze(model: Any, device: torch.device, dtype: torch.dtype = torch.float32)
             parametrize.remove_parametrizations(module, "weight")
     model.eval().requires_grad_(False).to(device, dtype)
     for module in model.modules() if runs_on(device, dtype) else ():
-        if type(module) in (nn.Linear, _Linear):
+        kind = type(module)
+        if kind in (nn.Linear, _Linear):
             module.forward = Dense(module.weight, module.bias).forward
-        elif type(module) is nn.Conv1d and _Strided.suits(module):
+        elif kind is nn.Conv1d and _Strided.suits(module):
             module.forward = _Strided(module).forward

@@ -13,8 +13,14 @@ _CONVOLUTIONS = (2, 2, 3, 3, 3)
 _BOTTLENECK = {"1x1_reduce": 1, "3x3": 2, "1x1_increase": 3}
 
 
+def unfilled(architecture: str) -> Any:
+    """With no memory behind its weights. Drawing random ones first would take VGG16 two seconds."""
+    with torch.device("meta"):
+        return timm.create_model(architecture, num_classes=0)
+
+
 def _vgg_face(state: State) -> tuple[Any, State]:
-    model = timm.create_model("vgg16", num_classes=0)
+    model = unfilled("vgg16")
     theirs = [f"conv{b}_{n + 1}" for b, size in enumerate(_CONVOLUTIONS, 1) for n in range(size)]
     ours = [name for name, part in model.named_modules() if isinstance(part, nn.Conv2d)]
     renamed = {}
@@ -26,7 +32,7 @@ def _vgg_face(state: State) -> tuple[Any, State]:
 
 
 def _vggface2(state: State) -> tuple[Any, State]:
-    model = timm.create_model("resnet50", num_classes=0)
+    model = unfilled("resnet50")
     # As in Caffe's ResNet, and unlike timm's.
     model.maxpool = nn.MaxPool2d(3, 2, ceil_mode=True)
     for block in (model.layer2[0], model.layer3[0], model.layer4[0]):

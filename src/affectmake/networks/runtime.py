@@ -23,6 +23,8 @@ def choose_device(setting: str) -> torch.device:
         raise UserError(f"`device` is {setting}, and this machine has no such GPU")
     if setting == "cuda":
         device = torch.device("cuda", claim_gpu(torch.cuda.device_count()))
+    if device.type == "cuda":
+        torch.cuda.set_device(device)  # or pinning memory would start the first GPU as well
     # TF32 keeps three digits, and a feature must be the same on every device.
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False

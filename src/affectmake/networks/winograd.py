@@ -21,7 +21,7 @@ _KERNEL = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2,
 
 _compiled = numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
 _inlined = numba.njit(inline="always")
-_2, _4, _5, _8 = np.float32([2, 4, 5, 8])  # with plain numbers, numba would compute in float64
+_2, _4, _5, _8 = map(np.float32, (2, 4, 5, 8))  # with plain numbers, numba would take float64
 
 
 def suits(conv: nn.Conv2d) -> bool:

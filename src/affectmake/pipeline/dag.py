@@ -1,8 +1,10 @@
 """Which jobs a plan needs, and how its work is shared out among them."""
 
 import math
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import accumulate
 
 from affectmake.hardware import usable_memory
 from affectmake.pipeline.jobs import (
@@ -20,24 +22,22 @@ from affectmake.pipeline.publish import Publication, features_digest
 from affectmake.segmentation.archive import TRANSCRIPT, WINDOW_SECONDS
 from affectmake.store.recipes import FACE_TRACK, Clip, Feature
 
-NETWORKS = "networks"
 # Each worker holds its own copy of the networks. One for each core beats fewer with more threads.
 WORKER_BYTES = 3.5e9
 # They decode and follow faces, so that the GPU always has work.
 WORKERS_PER_GPU = 4
 MOST_THREADS = 16
-# Less work than this, in seconds, does not repay the start-up of one more job.
+# Less work than this, in seconds, does not repay loading its networks once more.
 LEAST_COST = 5.0
 
 
 def make_jobs(plan: Plan, publication: Publication, cores: int) -> list[Job]:
     """Only the jobs that are needed, the last of which waits for all. None if all is in place."""
     store, output = plan.setup.store, plan.output
-    workers = _workers(plan, cores) if plan.reading.unheard or plan.missing else 1
     if plan.reading.unheard:
-        hearing: list[Job] = list(_segment_jobs(plan, cores, workers))
+        hearing: list[Job] = list(_segment_jobs(plan, cores))
         return [*hearing, SegmentedJob(name="all", after=hearing)]
-    jobs: list[Job] = list(_extract_jobs(plan, cores, workers))
+    jobs: list[Job] = list(_extract_jobs(plan, cores))
     if plan.unmerged:
         corpus = features_digest(plan)
         files = [
@@ -74,8 +74,10 @@ def make_jobs(plan: Plan, publication: Publication, cores: int) -> list[Job]:
     return jobs
 
 
-def _segment_jobs(plan: Plan, cores: int, workers: int) -> Iterator[SegmentJob]:
+def _segment_jobs(plan: Plan, cores: int) -> Iterator[SegmentJob]:
     features = plan.reading.features
+    on_gpu = TRANSCRIPT in features and plan.setup.gpus > 0
+    workers = _workers(plan, cores, on_gpu)
     rate = sum(feature.extractor.cost for feature in features.values())
     # Whisper takes about as long over one word as over 15 s.
     unheard = sorted(plan.reading.unheard, key=lambda clip: _reading_order(clip, "audio"))
@@ -87,12 +89,12 @@ def _segment_jobs(plan: Plan, cores: int, workers: int) -> Iterator[SegmentJob]:
         shares = math.ceil(seconds / longest) if TRANSCRIPT in features else 1
         clips += [(clip, index, shares) for index in range(shares)]
         costs += [rate * seconds / shares] * shares
-    shards = _shards(costs, workers)
+    shards = _shards(costs, [0] * workers).values()
     for number, shard in enumerate(shards, start=1):
         yield SegmentJob(
             name=f"speech-{number}",
             threads=_threads(cores, len(shards)),
-            uses_gpu=TRANSCRIPT in features and plan.setup.gpus > 0,
+            uses_gpu=on_gpu,
             cost=sum(costs[index] for index in shard),
             weights=plan.weights,
             features=features,
@@ -102,11 +104,9 @@ def _segment_jobs(plan: Plan, cores: int, workers: int) -> Iterator[SegmentJob]:
         )
 
 
-def _workers(plan: Plan, cores: int) -> int:
-    most = min(
-        cores, int(usable_memory() / WORKER_BYTES), WORKERS_PER_GPU * plan.setup.gpus or cores
-    )
-    return plan.setup.settings.workers or max(most, 1)
+def _workers(plan: Plan, cores: int, on_gpu: bool) -> int:
+    most = min(cores, WORKERS_PER_GPU * plan.setup.gpus) if on_gpu else cores
+    return plan.setup.settings.workers or max(min(most, int(usable_memory() / WORKER_BYTES)), 1)
 
 
 def _threads(cores: int, jobs: int) -> int:
@@ -118,43 +118,53 @@ def _reading_order(clip: Clip, kind: str) -> tuple[str, float]:
     return str(file and file.path), clip.start
 
 
-def _shards(costs: list[float], workers: int) -> list[list[int]]:
-    """Runs of neighbouring indices, of about equal cost."""
+def _shards(costs: list[float], loads: list[float]) -> dict[int, list[int]]:
+    """Runs of neighbouring indices, by worker, that level the loads of the idlest workers."""
     total = sum(costs)
-    count = max(min(workers, math.floor(total / LEAST_COST)), 1)
+    idlest = sorted(range(len(loads)), key=loads.__getitem__)[: max(int(total / LEAST_COST), 1)]
+    while loads[idlest[-1]] > (level := (total + sum(loads[n] for n in idlest)) / len(idlest)):
+        idlest.pop()
+    ends = list(accumulate(level - loads[n] for n in idlest))[:-1]
     shards: dict[int, list[int]] = defaultdict(list)
-    spent = 0.0
-    for index, cost in enumerate(costs):
-        shards[int(count * (spent + cost / 2) / total)].append(index)
-        spent += cost
-    return list(shards.values())
+    for index, (cost, spent) in enumerate(zip(costs, accumulate(costs), strict=True)):
+        shards[idlest[bisect(ends, spent - cost / 2)]].append(index)
+    return shards
 
 
-def _extract_jobs(plan: Plan, cores: int, workers: int) -> Iterator[ExtractJob]:
-    """A worker's networks share one process, since importing their libraries takes seconds."""
-    groups: dict[tuple[bool, str], dict[str, Feature]] = defaultdict(dict)
-    for name, feature in plan.features.items():
-        if name in plan.missing or name == FACE_TRACK:
-            extractor = feature.extractor
-            groups[extractor.is_network or extractor.kind == "face", extractor.kind][name] = feature
-    shares: dict[tuple[str, int], list[Share]] = defaultdict(list)
-    for (is_network, kind), features in groups.items():
-        whole, title = Share(features, _wanted(plan, features)), NETWORKS if is_network else kind
-        loads = [sum(own.cost for own in shares.get((title, n), [])) for n in range(workers)]
-        idlest = sorted(range(workers), key=loads.__getitem__)
-        for number, shard in zip(idlest, _shards(whole.costs, workers), strict=False):
-            shares[title, number].append(Share(features, [whole.clips[index] for index in shard]))
-    for (title, number), own in shares.items():
+def _extract_jobs(plan: Plan, cores: int) -> Iterator[ExtractJob]:
+    """One for each worker, since a process takes seconds to import its libraries."""
+    pools: dict[bool, list[list[Share]]] = {}
+    for whole in sorted(_shares(plan), key=lambda share: share.cost):
+        names = {name for _, own in whole.clips for name in own}
+        is_network = any(whole.features[name].extractor.is_network for name in names)
+        on_gpu = is_network and plan.setup.gpus > 0
+        pool = pools.setdefault(on_gpu, [[] for _ in range(_workers(plan, cores, on_gpu))])
+        loads = [sum(share.cost for share in own) for own in pool]
+        for worker, shard in _shards(whole.costs, loads).items():
+            pool[worker].append(Share(whole.features, [whole.clips[index] for index in shard]))
+    jobs = [(on_gpu, own) for on_gpu, pool in pools.items() for own in pool if own]
+    for number, (on_gpu, shares) in enumerate(jobs, start=1):
         yield ExtractJob(
-            name=f"{title}-{number + 1}",
-            threads=_threads(cores, workers) if title == NETWORKS else 1,
-            uses_gpu=title == NETWORKS and plan.setup.gpus > 0,
-            cost=sum(share.cost for share in own),
+            name=str(number),
+            threads=_threads(cores, len(jobs)),
+            uses_gpu=on_gpu,
+            cost=sum(share.cost for share in shares),
             weights=plan.weights,
-            shares=own,
+            shares=shares,
             store=plan.setup.store,
             device=plan.setup.settings.device,
         )
+
+
+def _shares(plan: Plan) -> list[Share]:
+    """All that is missing. Features go together where they share the decoding and the hardware."""
+    groups: dict[tuple[str, bool], dict[str, Feature]] = defaultdict(dict)
+    for name, feature in plan.features.items():
+        if name in plan.missing or name == FACE_TRACK:
+            kind = feature.extractor.kind
+            groups[kind, kind == "audio" and feature.extractor.is_network][name] = feature
+    shares = (Share(features, _wanted(plan, features)) for features in groups.values())
+    return [share for share in shares if share.clips]
 
 
 def _wanted(plan: Plan, features: Mapping[str, Feature]) -> list[tuple[Clip, tuple[str, ...]]]:

@@ -1,0 +1,131 @@
+"""Checks the GPU's values against the CPU's, and times it beside the plain script on that GPU.
+
+    python benchmarks/gpu.py [MOSI_FOLDER] [--clips N] [--workers N] [--device cuda]
+
+It needs no Snakemake and fetches nothing. Weights that are not here are seeded, and without a
+folder it repeats a few seconds of py-feat's sample video with a demo sentence. It fails if a value
+of `exact` differs from the CPU's by more than 1e-4, or one of `fast` depends on its batch.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from extraction import WORK, run_script, show
+from measure import add_sample, agreement, sample, stages_of, timed, values_of
+
+from affectmake.hardware import usable_cores
+from affectmake.memo import FileMemo
+from affectmake.pipeline import frozen
+from affectmake.pipeline.dag import make_jobs
+from affectmake.pipeline.plan import make_plan
+from affectmake.pipeline.publish import Publication
+from affectmake.settings import load_setup
+from affectmake.tables import format_table
+
+FEATURES = WORK["all"].split(",")
+CHECKED_CLIPS = 4
+JOB = "import sys, pathlib; from affectmake.pipeline.frozen import run_frozen as run; "
+JOB += "run(*map(pathlib.Path, sys.argv[1:]))"
+
+
+def run_jobs(file):
+    """The plan's jobs as Snakemake would start them, each in a process with its threads."""
+    setup = load_setup([json.loads(file.read_text())])
+    plan = make_plan(setup, FileMemo(setup.store / "files.json"), may_fetch=True)
+    jobs, folder = (
+        make_jobs(plan, Publication.of(plan), usable_cores()),
+        setup.settings.out / "jobs",
+    )
+
+    def run(job):
+        frozen.freeze(folder, job, [])
+        receipt, log = (frozen.job_file(folder, job, suffix) for suffix in ("done", "log"))
+        threads = f"OMP_NUM_THREADS={job.threads}"
+        if subprocess.call(["env", threads, sys.executable, "-c", JOB, receipt, log]):
+            sys.exit(log.read_text())
+
+    for rule in ("extract", "merge"):
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            list(pool.map(run, [job for job in jobs if job.rule == rule]))
+
+
+def run_ours(root, name, corpus, settings):
+    own = {"corpus": str(root / corpus), "out": str(root / name), "until": "features"}
+    (file := root / f"{name}.json").write_text(json.dumps(settings | own))
+    cost = timed(__file__, "--run-jobs", file)
+    return cost, stages_of(json.loads(own.read_text()) for own in (root / name).rglob("*.done"))
+
+
+def made_up_rows(folder, count):
+    from support import face, speech, write_media
+
+    for number in range(count):
+        pictures = [np.roll(face(), (number + n) % 40, axis=1) for n in range(150)]
+        path = folder / f"{number}.mp4"
+        sound = np.roll(np.resize(speech(), 80000), number)
+        write_media(path, pictures, sound, times=np.arange(150) / 30, codecs=("libx264", "aac"))
+        yield number, str(path), "I loved every minute of it. " * 2 + "a " * (number % 9)
+
+
+def worst_error(root, ours, reference, name):
+    ours, reference = (values_of(root / own, name) for own in (ours, reference))
+    ids = ours.keys() & reference.keys()
+    return max(np.abs(ours[i] - reference[i]).max() / np.abs(reference[i]).max() for i in ids)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path, nargs="?")
+    add_sample(parser, clips=120)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--workers", type=int)
+    parser.add_argument("--run-jobs", type=Path, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.run_jobs:
+        return run_jobs(args.run_jobs)
+
+    from seeded import weights_settings
+
+    from affectmake.networks.runtime import choose_device
+
+    choose_device(args.device)  # refuses at once where there is none
+    with tempfile.TemporaryDirectory() as name:
+        root = Path(name)
+        if args.corpus:
+            rows = [(clip.id, str(clip.media), clip.text) for clip in sample(args)]
+        else:
+            rows = list(made_up_rows(root, args.clips))
+        for file, own in {"clips.csv": rows, "few.csv": rows[-CHECKED_CLIPS:]}.items():
+            (root / file).write_bytes(format_table(["id", "media", "text"], own))
+        settings = weights_settings(root / "weights", may_fetch=False)
+        settings |= {"features": FEATURES, "device": args.device, "workers": args.workers}
+        fast = settings | {"precision": "fast"}
+        run_ours(root, "cpu", "few.csv", settings | {"device": "cpu"})
+        run_ours(root, "few", "few.csv", fast)
+
+        (root / "script").mkdir()
+        plain, stages = run_script(root / "script", "plain", settings)
+        show("plain", plain, stages, plain)
+        for side, own in {"exact": settings, "fast": fast}.items():
+            cost, stages = run_ours(root, side, "clips.csv", own)
+            frames = sum(map(len, values_of(root / side, "faces").values()))
+            show(side, cost, f"{frames / cost.seconds:.0f} frames a second; {stages}", plain)
+        worst = 0
+        for name in FEATURES:
+            pairs = [("exact", "cpu"), ("fast", "few")]
+            errors = [worst_error(root, ours, reference, name) for ours, reference in pairs]
+            both = (list(values_of(root / side, name).values()) for side in ("fast", "exact"))
+            print(f"  {name:<9} exact to the CPU {errors[0]:.1e}, fast to another batch ", end="")
+            print(f"{errors[1]:.1e}; fast to exact: {agreement(*both)}")
+            worst = max(worst, *errors)
+    return int(worst > 1e-4)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
