@@ -80,7 +80,7 @@ def test_another_timm_model_from_a_folder(tmp_path, name):
     crops = face()[None, :size, :size].copy()
     pixels = (crops / 255 - model.default_cfg["mean"]) / model.default_cfg["std"]
     maps = model.forward_features(torch.tensor(pixels).float().permute(0, 3, 1, 2))
-    ours = ImageNetwork(Weights(tmp_path), "cpu").embed(crops)
+    ours = ImageNetwork(Weights(tmp_path), "cpu").embed(torch.tensor(crops).permute(0, 3, 1, 2))
     assert relative_error(ours, model.forward_head(maps, pre_logits=True).numpy()) < 1e-4
 
 

@@ -74,7 +74,6 @@ def claim_gpu(count: int) -> int:
 def tune_process() -> None:
     """For a process that runs one job."""
     gc.set_threshold(100_000)  # at the usual 700, collections take a quarter of the imports' time
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks for huge pages
     if platform.libc_ver()[0] == "glibc":
         # By default each large tensor is mapped afresh, and page faults take a third of the time.
         libc = ctypes.CDLL(None)

@@ -7,13 +7,14 @@ from ai_edge_litert.interpreter import Interpreter
 from PIL import Image, ImageDraw
 from scipy.spatial import ConvexHull
 
-from affectmake.media.faces import CENTRE, CROP_SIZE, Face
+from affectmake.media.faces import CROP_SIZE, Face
 from affectmake.weights import Weights, loading
 
 SIZE = 256
 # The network expects a square this much larger than the face, which fills FACE_SHARE of our crop.
 MARGIN, FACE_SHARE = 1.5, 0.83
-FACE_CENTRE = CENTRE + 0.012j * CROP_SIZE
+# The mesh's centre from that of MTCNN's box, in widths of the face.
+BELOW_THE_BOX = 0.015 + 0.075j
 # Where it finds the face further than this from where it looked, it looks there again.
 OFF = 0.08
 OUTER_EYE_CORNERS = [33, 263]
@@ -52,7 +53,8 @@ class MeshNetwork:
 
     def mesh(self, face: Face) -> np.ndarray | None:
         """478 points in pixels of the picture, depth too. None if the network sees no face."""
-        centre, across = face.turn * FACE_CENTRE + face.shift, face.turn * CROP_SIZE * FACE_SHARE
+        across = face.turn * CROP_SIZE * FACE_SHARE
+        centre = complex(*(face.row[:2] + face.row[2:4]) / 2) + BELOW_THE_BOX * across
         mesh, is_face = self._look(face, centre, across)
         points = mesh[:, 0] + 1j * mesh[:, 1]
         level = np.exp(1j * np.angle(np.diff(points[OUTER_EYE_CORNERS])[0]))
@@ -66,8 +68,9 @@ class MeshNetwork:
     def blendshapes(self, mesh: np.ndarray) -> dict[str, float]:
         """From 0 to 1, each as the mean of its two sides."""
         scores = _run(self._shapes, mesh[_READ, :2])[0]
-        parts = np.split(scores, np.cumsum(list(_SHAPES.values()))[:-1])
-        return {name: float(part.mean()) for name, part in zip(_SHAPES, parts, strict=True)}
+        sizes = np.array(list(_SHAPES.values()))
+        means = np.add.reduceat(scores, sizes.cumsum() - sizes) / sizes
+        return dict(zip(_SHAPES, means.tolist(), strict=True))
 
     def contour(self, face: Face) -> np.ndarray:
         """Which pixels of the face's crop the mesh covers."""

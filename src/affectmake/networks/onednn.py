@@ -14,6 +14,8 @@ from torch.nn.utils import parametrize
 
 _OPS: Any = torch.ops.mkldnn
 _IS_BUILT = hasattr(_OPS, "_linear_pointwise")  # builds for macOS have no oneDNN
+# A copy of a larger matrix takes more time and memory than it saves.
+MOST_LAID_OUT = 10**7
 
 
 def runs_on(device: torch.device, dtype: torch.dtype = torch.float32) -> bool:
@@ -77,7 +79,9 @@ class Dense(nn.Module):
         self, weight: torch.Tensor, bias: torch.Tensor | None, activation: str = "none"
     ) -> None:
         super().__init__()
-        self._weight, self._bias = _OPS._reorder_linear_weight(weight.detach(), 256), bias
+        self._weight, self._bias = weight.detach(), bias
+        if weight.numel() <= MOST_LAID_OUT:
+            self._weight = _OPS._reorder_linear_weight(self._weight, 256)
         self._activation = _activation(activation)
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import ClassVar
 
 from affectmake.errors import UserError
-from affectmake.hardware import release_memory
 from affectmake.models.trial import Trial, read_result, train
 from affectmake.pipeline.output import Output
 from affectmake.pipeline.publish import Publication, publish
@@ -121,9 +120,7 @@ class ExtractJob(Job):
             done += cost_of(task.clip, [features[name]])
             report(done / self.cost, "")
 
-        for number, share in enumerate(self.shares):
-            if number:
-                release_memory()  # of the networks before
+        for share in self.shares:
             tasks = [Task(clip, names) for clip, names in share.clips]
             extract(share.features, self.weights, tasks, self.store, self.device, on_done)
 
