@@ -48,7 +48,7 @@ def test_a_search_finds_what_facenet_pytorch_does():
 FILMS = {
     "moving": [(12 * n,) for n in range(18)],
     "a cut": [(0,)] * 7 + [(450,)] * 6,
-    "a newcomer between searches": [(0,)] * 4 + [(0, 450)] * 12,
+    "a newcomer between searches": [(0,)] * 4 + [(0, 450)] * 20,
     "a newcomer at the very end": [(0,)] * 13 + [(0, 450)],
     "gone for a moment": [(0,)] * 3 + [()] * 2 + [(0,)] * 9,
 }

@@ -57,8 +57,12 @@ class Face:
     @cached_property
     def look(self) -> tuple[np.ndarray, np.ndarray]:
         """Of the head and what is just around it: a histogram's roots, and a tiny picture."""
-        unit = self.turn * CROP_SIZE
-        pixels = self.view(unit * 1.4 / 24, self.shift - unit * (0.2 + 0.2j), 24)
+        steps = CROP_SIZE * (1.4 / 24 * (np.arange(24) + 0.5) - 0.2)
+        places = (self.turn * (steps + 1j * steps[:, None]) + self.shift) / self.factor
+        places -= self.corner
+        down, across = (own.astype(int) for own in (places.imag, places.real))
+        height, width = self.patch.shape[:2]
+        pixels = self.patch[down.clip(0, height - 1), across.clip(0, width - 1)]
         counts = np.bincount(((pixels * (6 / 256)).astype(int) @ [36, 6, 1]).ravel(), None, 216)
         layout = pixels.reshape(6, 4, 6, 4, 3).mean(axis=(1, 3))
         return np.sqrt(counts / counts.sum()), layout / (layout.mean() + 1)
@@ -70,7 +74,12 @@ class Face:
 
     def view(self, turn: complex, shift: complex, size: int) -> np.ndarray:
         """`pixels` as an array of height x width x RGB."""
-        return self.pixels(turn, shift, size, torch.device("cpu")).permute(1, 2, 0).numpy()
+        return (
+            self.pixels(turn, shift, size, torch.device("cpu"))
+            .permute(1, 2, 0)
+            .contiguous()
+            .numpy()
+        )
 
     def pixels(
         self, turn: complex, shift: complex, size: int, device: torch.device

@@ -5,9 +5,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from PIL.Image import Image
 
-SEARCH_EVERY_SECONDS = 2
+SEARCH_EVERY_SECONDS = 4
 # The frames since the last search are kept, to follow a newcomer back through them.
-MOST_WAITING = 20
+MOST_WAITING_PIXELS = 50e6
 # A face that is followed with less confidence may be gone.
 CONFIDENT = 0.9
 # A box that overlaps its last one by less has moved so far that a second look fits it better.
@@ -33,7 +33,7 @@ class Follower:
 
     def __init__(self, detector: Detector, fps: float) -> None:
         self._detector = detector
-        self._interval = min(SEARCH_EVERY_SECONDS * fps, MOST_WAITING)
+        self._interval = SEARCH_EVERY_SECONDS * fps
         self._waiting: list[Seen] = []
         self._last = NO_FACES
 
@@ -42,7 +42,8 @@ class Follower:
         before, self._last = self._last, self._follow(picture, self._last)
         self._waiting.append(Seen(frame, picture, self._last))
         is_lost = len(self._last) < max((before[:, 4] >= CONFIDENT).sum(), 1)
-        return self.settle() if is_lost or len(self._waiting) >= self._interval else []
+        most = min(self._interval, MOST_WAITING_PIXELS / (picture.width * picture.height))
+        return self.settle() if is_lost or len(self._waiting) >= most else []
 
     def settle(self) -> list[Seen]:
         waiting, self._waiting = self._waiting, []

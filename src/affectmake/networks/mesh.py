@@ -91,6 +91,8 @@ class MeshNetwork:
 
 
 def _run(network: Interpreter, values: np.ndarray) -> list[np.ndarray]:
-    network.set_tensor(network.get_input_details()[0]["index"], values[None].astype(np.float32))
+    network.set_tensor(
+        network.get_input_details()[0]["index"], np.asarray(values[None], np.float32)
+    )
     network.invoke()
     return [network.get_tensor(output["index"]) for output in network.get_output_details()]

@@ -75,8 +75,8 @@ class Mtcnn:
         boxes = unknown(self._proposals(small), scale * known)
         if len(boxes):
             squares, odds, outputs = _look(self._sift, small, boxes, 24)
-            kept = _distinct(squares, odds, LEAST_CONFIDENCE, 0.7)
-            boxes = _corrected(squares[kept], outputs[kept])
+            boxes = _corrected(squares, outputs)
+            boxes = boxes[_distinct(boxes, odds, LEAST_CONFIDENCE, 0.6)]
         return unknown(self.near(picture, boxes / scale), known)
 
     def near(self, picture: Image.Image, boxes: np.ndarray) -> np.ndarray:
