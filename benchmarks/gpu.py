@@ -43,6 +43,8 @@ def run_jobs(file):
         setup.settings.out / "jobs",
     )
 
+    jobs.sort(key=lambda job: -job.cost)
+
     def run(job):
         frozen.freeze(folder, job, [])
         receipt, log = (frozen.job_file(folder, job, suffix) for suffix in ("done", "log"))

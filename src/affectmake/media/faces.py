@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from affectmake.networks.runtime import upload
+from affectmake.media.upload import upload
 
 CROP_SIZE = 224
 # Where the eyes, the nose and the corners of the mouth go in a crop. It holds brow to chin.

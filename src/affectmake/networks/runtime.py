@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import torch
 from safetensors.torch import load_file
 
@@ -29,12 +28,6 @@ def choose_device(setting: str) -> torch.device:
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
     return device
-
-
-def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """From pinned memory, a GPU copies while the CPU goes on."""
-    tensor = torch.from_numpy(array)
-    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
 
 
 def in_parts(images: torch.Tensor, dtype: torch.dtype) -> Iterator[torch.Tensor]:

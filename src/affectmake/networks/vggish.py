@@ -6,8 +6,9 @@ import numpy as np
 import torch
 import torchvggish
 
+from affectmake.media.upload import upload
 from affectmake.networks import onednn
-from affectmake.networks.runtime import choose_device, read_state, upload
+from affectmake.networks.runtime import choose_device, read_state
 from affectmake.networks.trunk import vgg_trunk
 from affectmake.weights import Weights, loading
 
