@@ -5,12 +5,20 @@ features: [is10, librosa, soundnet, vggish, openface, vgg16, resnet50, bert, wor
 until: metrics # or `features`, to stop before training
 store: null # the cache's folder; null means OUT/store
 device: auto # CUDA where there is one; or cpu, cuda, cuda:1, ...
-gpus: null # that jobs can have at once; null means this machine's. Give it for a cluster
+gpus: null # that jobs can have at once; null means this machine's
 precision: exact # float32 on every device; or fast, for fewer digits where they change little
 workers: null # extraction jobs side by side; null means one per core that fits, or 4 per GPU
 max_lost: 0.05 # the run fails if more than one recording, and more than this share, is unreadable
 skip_unavailable: false # go on without the features whose weights cannot be had
 drop_faceless: false # leave frames with no face out of the feature files, instead of masking them
+
+cluster: # with `--profile slurm`, or any other executor that submits jobs
+  partition: null # null means SLURM's default
+  gpu_partition: null # with one, or with `device: cuda`, the jobs that run networks ask for a GPU
+  account: null
+  job_minutes: 10 # of extraction in each job,
+  max_jobs: 200 # unless that would make more jobs than this
+  max_minutes: 720 # the most that a job asks for; one that runs out goes on in its retry
 
 plugins: [] # Python files with extractors or models of your own
 variants: # NAME: {extractor: bert, model: ...} is one more feature to list in `features`

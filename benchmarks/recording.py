@@ -24,10 +24,12 @@ FEATURES = ["is10", "words", "bert", "faces"]
 FPS, RATE = 30, 44100
 
 
-def write_minute(clips, path):
+def write_minute(clips, path, size=(1920, 1080)):
     sounds, count = [], 0
     with av.open(path, "w") as out:
-        video = out.add_stream("libx264", FPS, {"preset": "veryfast"}, width=1920, height=1080)
+        video = out.add_stream(
+            "libx264", FPS, {"preset": "veryfast"}, width=size[0], height=size[1]
+        )
         audio = out.add_stream("aac", RATE, layout="mono")
         for clip in clips:
             with av.open(clip) as source:

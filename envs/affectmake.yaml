@@ -1,4 +1,5 @@
 # The dependencies of pyproject.toml. A test keeps the two lists equal.
+# A run pins Python and each package to the version beside affectmake itself.
 channels: [conda-forge]
 dependencies:
   - python=3.11
@@ -29,6 +30,7 @@ dependencies:
       - scipy>=1.13
       - silero-vad>=6.2,<7
       - snakemake>=9.27,<10
+      - snakemake-executor-plugin-slurm>=2.8,<3
       - soxr>=0.5
       - timm>=1.0.20
       - torch>=2.11

@@ -6,10 +6,10 @@ rule extract:
         job_file("extract", "log"),
     priority: planned("extract", "priority")
     conda:
-        "../envs/affectmake.yaml"
+        ENVIRONMENT
     threads: planned("extract", "threads")
     resources:
-        gpu=planned("extract", "gpu"),
+        **requested("extract"),
     script:
         "../workflow_scripts/run_job.py"
 
@@ -23,6 +23,8 @@ rule merge:
     log:
         job_file("merge", "log"),
     conda:
-        "../envs/affectmake.yaml"
+        ENVIRONMENT
+    resources:
+        **requested("merge"),
     script:
         "../workflow_scripts/run_job.py"

@@ -3,12 +3,20 @@
 # Snakemake's own triggers go by times and by what `.snakemake/` remembers, so they both miss changes
 # and repeat work. Here each job's output is a receipt in a folder that is new in every run.
 
+from dataclasses import replace
 from functools import cache
 
+from snakemake.settings.types import DeploymentMethod
+
 from affectmake.errors import one_message
+from affectmake.pipeline.environment import pin_environment
 from affectmake.pipeline.frozen import read_outline
 from affectmake.pipeline.run import SCRATCH, Run
 from affectmake.settings import load_setup
+
+ENVIRONMENT = "../envs/affectmake.yaml"
+if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
+    ENVIRONMENT = str(pin_environment(SCRATCH / "environment.yaml"))
 
 
 wildcard_constraints:
@@ -24,7 +32,8 @@ def this_run():
         # The timer behind this limit on submissions would hold up the run's end for a second.
         workflow.scheduling_settings.max_jobs_per_timespan = None
     with one_message():
-        run = Run(load_setup([config]), workflow.resource_settings.cores or 1, for_real)
+        setup = replace(load_setup([config]), on_cluster=for_real and not workflow.local_exec)
+        run = Run(setup, workflow.resource_settings.cores or 1, for_real)
         if for_real:
             run.prepare()
         elif workflow.dryrun:
@@ -44,6 +53,22 @@ def planned_targets(wildcards):
 
 def planned(rule, field):
     return lambda w: read_outline(SCRATCH / w.run)[f"{rule}/{w.job}"][field]
+
+
+def requested(rule):
+    """Each retry asks for more. A place that the settings leave open is left to the profile."""
+    memory, time, most = (planned(rule, field) for field in ("mem_mb", "runtime", "max_runtime"))
+    resources = {
+        "mem_mb": lambda w, attempt: attempt * memory(w),
+        "runtime": lambda w, attempt: min(attempt * time(w), most(w)),
+        "gpu": planned(rule, "gpu"),
+    }
+    given = config.get("cluster")
+    for key in ("partition", "gpu_partition", "account") if isinstance(given, dict) else ():
+        if given.get(key):
+            name = "slurm_" + key.removeprefix("gpu_")
+            resources[name] = planned(rule, name)
+    return resources
 
 
 def job_file(rule, suffix):

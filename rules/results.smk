@@ -8,6 +8,6 @@ rule publish:
         job_file("publish", "log"),
     localrule: True
     conda:
-        "../envs/affectmake.yaml"
+        ENVIRONMENT
     script:
         "../workflow_scripts/run_job.py"

@@ -6,10 +6,10 @@ rule segment:
         job_file("segment", "log"),
     priority: planned("segment", "priority")
     conda:
-        "../envs/affectmake.yaml"
+        ENVIRONMENT
     threads: planned("segment", "threads")
     resources:
-        gpu=planned("segment", "gpu"),
+        **requested("segment"),
     script:
         "../workflow_scripts/run_job.py"
 
@@ -24,6 +24,6 @@ checkpoint segmented:
         job_file("segmented", "log"),
     localrule: True
     conda:
-        "../envs/affectmake.yaml"
+        ENVIRONMENT
     script:
         "../workflow_scripts/run_job.py"

@@ -7,9 +7,9 @@ rule train:
     log:
         job_file("train", "log"),
     conda:
-        "../envs/affectmake.yaml"
+        ENVIRONMENT
     threads: planned("train", "threads")
     resources:
-        gpu=planned("train", "gpu"),
+        **requested("train"),
     script:
         "../workflow_scripts/run_job.py"

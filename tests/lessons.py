@@ -56,7 +56,6 @@ class Taught:
         corpus, self.out = write_rows(folder / "utterances.csv", rows), folder / out
         settings |= {"train": usual | (train or {}), "segment": {"transcribe": False}}
         self.plan = run_here(corpus, self.out, **settings)
-        self.plan.output.write_utterances(self.plan.corpus)
 
     def score(self, metric, split="test", experiment=None):
         (value,) = (

@@ -4,6 +4,7 @@ import csv
 import json
 import subprocess
 import sys
+import time
 from fractions import Fraction
 from functools import cache
 from importlib.metadata import distribution
@@ -158,6 +159,63 @@ def cli(*arguments, fails=False, **options):
     return done.stderr if fails else done.stdout
 
 
+def start(*arguments, **options):
+    """`cli` in the background, in a process group of its own."""
+    command = [sys.executable, "-m", "affectmake", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(command, start_new_session=True, **pipes, **options)
+
+
+def wait_until(condition, process=None, seconds=200):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert process is None or process.poll() is None, process.stdout.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
+
+
+def succeeds(process):
+    said = process.communicate(timeout=400)[0]
+    assert process.returncode == 0, said
+    return said
+
+
+def noise_corpus(folder, recordings=3):
+    """Two labelled utterances in each recording."""
+    rows = []
+    for n in range(recordings):
+        write_media(folder / f"{n}.wav", sound=noise(2.4, n))
+        rows += [
+            {"id": f"{n}{half}", "media": f"{n}.wav", "start": 1.2 * i, "end": 1.2 * i + 1.1}
+            | {"text": f"good {half}", "label": n - i, "split": ("train", "valid", "test")[n % 3]}
+            for i, half in enumerate("ab")
+        ]
+    return write_rows(folder / "utterances.csv", rows)
+
+
+def as_arguments(**settings):
+    settings = {"plugins": [str(TOYS)], **settings}
+    return [word for key in settings for word in ("--set", f"{key}={json.dumps(settings[key])}")]
+
+
+def assert_same_results(out, reference, tolerance=1e-4):
+    assert read_rows(out / "utterances.csv") == read_rows(reference / "utterances.csv")
+    assert read_problems(out) == read_problems(reference)
+    names = [path.stem for path in (reference / "features").glob("*.h5")]
+    assert names
+    for name in names:
+        ours, theirs = read_feature(out, name), read_feature(reference, name)
+        assert list(ours) == list(theirs)
+        for part in ("values", "times", "valid"):
+            a, b = (np.concatenate([own[part] for own in f.values()]) + 0.0 for f in (ours, theirs))
+            np.testing.assert_allclose(a, b, 0, tolerance * np.abs(np.nan_to_num(b)).max())
+    if (reference / "metrics.csv").exists():
+        ours, theirs = (read_rows(folder / "metrics.csv") for folder in (out, reference))
+        a, b = ([float(row.pop("value")) for row in rows] for rows in (ours, theirs))
+        assert ours == theirs and a == pytest.approx(b, abs=tolerance)
+
+
 def run_here(corpus, out, **settings):
     """Run the jobs in this process, which spares the start-up of Snakemake and torch."""
     setup = load_setup([{"corpus": corpus, "out": out, **settings}])
@@ -166,5 +224,6 @@ def run_here(corpus, out, **settings):
         for job in make_jobs(plan, Publication.of(plan), cores=1):
             job.run(lambda share, note: None)
         if not plan.reading.unheard:
+            plan.output.write_utterances(plan.corpus)
             return plan
         plan = replan(plan)

@@ -1,5 +1,8 @@
 """A plug-in with extractors and a model that cost nothing, for tests of the workflow."""
 
+import time
+from pathlib import Path
+
 import numpy as np
 
 from affectmake.extractors import AudioExtractor, FaceExtractor, Rows, TextExtractor
@@ -89,3 +92,19 @@ class Mean(Model):
             for example in lesson.questions
         ]
         return Outcome([float(mean + self.settings.nudge * total) for total in sums])
+
+
+class Gate(Level):
+    """Stands for a network. It waits for the file `wait_for`, and says so in another."""
+
+    name = "gate"
+    is_network = True
+
+    class Settings(Section):
+        wait_for: str = "/"
+
+    def load(self, device):
+        super().load(device)
+        while not (path := Path(self.settings.wait_for)).exists():
+            path.with_suffix(".waiting").touch()
+            time.sleep(0.1)

@@ -4,6 +4,7 @@ import argparse
 import gc
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -58,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-o", "--out", type=Path, required=True, help="the folder for the results")
     _add_settings(run)
     add("-n", "--dry-run", action="store_true", help="say what would run and why, and stop")
-    add("--profile", metavar="NAME", help="a Snakemake profile")
+    add("--profile", metavar="NAME", help="`slurm`, or any Snakemake profile")
     add(
         "--skip-unavailable",
         action="store_const",
@@ -79,6 +80,15 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("b", metavar="B", help="another; differences are B minus A")
     compare.add_argument("--split", choices=["valid", "test"], default="test")
     compare.set_defaults(command=_compare)
+
+    clean = commands.add_parser("clean", help="remove the cache entries that no results use")
+    clean.add_argument("out", type=Path, metavar="OUT", help="the folder of a run")
+    clean.add_argument(
+        "--forget-missing",
+        action="store_true",
+        help="also remove what only output folders that no longer exist have used",
+    )
+    clean.set_defaults(command=_clean)
     return parser
 
 
@@ -116,6 +126,12 @@ def _compare(args: argparse.Namespace) -> None:
     print(*compare(args.out, args.a, args.b, args.split), sep="\n")
 
 
+def _clean(args: argparse.Namespace) -> None:
+    from affectmake.store.cleaning import clean
+
+    print(*clean(args.out.resolve(), args.forget_missing), sep="\n")
+
+
 def _check(args: argparse.Namespace) -> None:
     from affectmake.pipeline.check import check
 
@@ -139,6 +155,7 @@ def _run(args: argparse.Namespace) -> None:
     if args.dry_run and not args.snakemake:
         from affectmake.pipeline.run import Run
 
+        setup = replace(setup, on_cluster=args.profile == "slurm")
         Run(setup, cores=1, for_real=False).preview()
     else:
         launch(setup, [*args.snakemake, *(["--dry-run"] * args.dry_run)], args.profile)

@@ -1,6 +1,7 @@
 """What goes wrong: mistakes that stop a run, and problems that cost one utterance."""
 
 import difflib
+import re
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,6 +12,8 @@ T = TypeVar("T")
 
 ERROR_PREFIX = "affectmake: error: "
 MOST_LISTED = 30
+FULL_DISK = re.compile("No space left on device|Disk quota exceeded|File too large")
+MAKE_ROOM = "Make room, as `affectmake clean` can, and the same command goes on."
 # The stage of a problem that leaves an utterance with no media to read.
 LOST = "media"
 
@@ -23,6 +26,19 @@ class UserError(Exception):
         return f"{ERROR_PREFIX}{first}\n{textwrap.indent(rest, '  ', lambda _: True)}".rstrip()
 
 
+# What says enough with no traceback.
+EXPECTED = (UserError, OSError, MemoryError)
+
+
+def cause_of(error: BaseException) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory. Lower `workers`, or give the run more."
+    if isinstance(error, OSError) and (full := FULL_DISK.search(str(error))):
+        where = f" at {error.filename}" if error.filename else ""
+        return f"the disk is full{where} ({full[0]}). {MAKE_ROOM}"
+    return str(error)
+
+
 @contextmanager
 def one_message() -> Iterator[None]:
     """End the program on a user's mistake, or on a path or disk that cannot be used."""
@@ -30,8 +46,8 @@ def one_message() -> Iterator[None]:
         yield
     except BrokenPipeError:  # as in `affectmake check CORPUS | head`
         sys.exit(1)
-    except (UserError, OSError) as error:
-        print(UserError(str(error)).render(), file=sys.stderr, flush=True)
+    except EXPECTED as error:
+        print(UserError(cause_of(error)).render(), file=sys.stderr, flush=True)
         sys.exit(1)
 
 

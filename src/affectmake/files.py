@@ -1,5 +1,6 @@
 """Digests, atomic writes, and where the workflow's own files are."""
 
+import errno
 import hashlib
 import json
 import os
@@ -8,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from affectmake.errors import FULL_DISK
 
 
 def workflow_root() -> Path:
@@ -22,8 +25,14 @@ def visible(folder: Path, suffix: str) -> dict[str, Path]:
     return {file.stem: file for file in sorted(folder.glob(f"[!.]*{suffix}"))}
 
 
+canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+
+
 def digest_of(value: Any) -> str:
-    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return digest_of_text(canonical(value))
+
+
+def digest_of_text(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
@@ -42,8 +51,22 @@ def atomic(path: Path) -> Iterator[Path]:
         with temporary.open("rb") as file:
             os.fsync(file.fileno())
         temporary.replace(path)
+    except Exception as error:  # HDF5, torch and safetensors each have their own kind
+        if full := FULL_DISK.search(f"{error} {error.__context__}"):
+            raise OSError(errno.ENOSPC, full[0], str(path)) from error
+        raise
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_unfinished(folder: Path) -> None:
+    """What `atomic` left when it was killed. Only for a folder's sole writer."""
+    for part in folder.glob(".*.part"):
+        part.unlink(missing_ok=True)
+
+
+def size_text(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
 
 
 def write_bytes(path: Path, content: bytes) -> None:

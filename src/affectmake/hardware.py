@@ -6,6 +6,7 @@ import gc
 import itertools
 import os
 import platform
+import signal
 import sys
 import tempfile
 from contextlib import suppress
@@ -16,6 +17,7 @@ from pathlib import Path
 import psutil
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+_PR_SET_PDEATHSIG = 1
 
 
 def usable_cores() -> int:
@@ -69,6 +71,12 @@ def claim_gpu(count: int) -> int:
         except BlockingIOError:
             os.close(descriptor)
     return 0
+
+
+def die_with_parent() -> None:
+    """Then `kill -9` on a command leaves nothing of it running."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
 
 
 def tune_process() -> None:

@@ -24,16 +24,20 @@ class FileMemo:
         self._changed = False
 
     def recall(self, topic: str, file: Path, compute: Callable[[Path], Any]) -> Any:
-        key, current = f"{topic} {file}", signature(file)
-        known = self._known.get(key)
-        if known and known[0] == current:
-            return known[1]
-        settled = abs(time.time_ns() - current[-1]) > SETTLED_NS
-        fact = compute(file)
-        if settled:
-            self._known[key] = [current, fact]
-            self._changed = True
+        current, asked = signature(file), time.time_ns()
+        if (fact := self.get(topic, file, current)) is None:
+            self.put(topic, file, current, asked, fact := compute(file))
         return fact
+
+    def get(self, topic: str, file: Path, current: list[int]) -> Any:
+        known = self._known.get(f"{topic} {file}")
+        return known[1] if known and known[0] == current else None
+
+    def put(self, topic: str, file: Path, before: list[int], asked_ns: int, fact: Any) -> None:
+        """`before` and `asked_ns` are from before the file was read."""
+        if abs(asked_ns - before[-1]) > SETTLED_NS:
+            self._known[f"{topic} {file}"] = [before, fact]
+            self._changed = True
 
     def sha256(self, file: Path) -> str:
         return self.recall("sha256", file, sha256_of)
@@ -41,3 +45,4 @@ class FileMemo:
     def save(self) -> None:
         if self._changed:
             write_json(self._path, self._known)
+            self._changed = False

@@ -45,6 +45,15 @@ class Train(Protocol, Splitting):
     baselines: Several[Name]
 
 
+class Cluster(Section):
+    partition: str | None
+    gpu_partition: str | None
+    account: str | None
+    job_minutes: float = Field(gt=0)
+    max_jobs: int = Field(ge=1, le=10_000)
+    max_minutes: int = Field(ge=1)
+
+
 class Plugins(Section):
     plugins: Several[AbsolutePath]
 
@@ -61,6 +70,7 @@ class Settings(Plugins):
     precision: Literal["exact", "fast"]
     gpus: int | None = Field(ge=1)
     workers: int | None = Field(ge=1)
+    cluster: Cluster
     max_lost: float = Field(ge=0, le=1)
     skip_unavailable: bool
     drop_faceless: bool
@@ -89,6 +99,8 @@ class Setup:
     extractors: dict[str, tuple[type[Extractor], Section]]
     experiments: dict[str, Experiment]
     baselines: dict[str, Experiment]
+    # Whether jobs run elsewhere, so that this machine's hardware says nothing.
+    on_cluster: bool = False
 
     @property
     def store(self) -> Path:
@@ -100,7 +112,8 @@ class Setup:
         device, given = self.settings.device, self.settings.gpus
         if device == "cpu" or ":" in device:
             return int(device != "cpu")
-        return max(given or count_gpus(), int(device == "cuda"))
+        found = bool(self.settings.cluster.gpu_partition) if self.on_cluster else count_gpus()
+        return max(given or int(found), int(device == "cuda"))
 
     @property
     def reads_text(self) -> bool:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -149,6 +150,9 @@ def _read_workbook(path: Path) -> Lines:
 
     lines: Lines = []
     try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > 4 * MAX_BYTES:
+                raise UserError(f"{path} unpacks to over 2 GB, the limit for a workbook")
         sheet = openpyxl.load_workbook(path, read_only=True, data_only=True).worksheets[0]
         sheet.reset_dimensions()  # some programs record a wrong size, which would cut rows off
         for line, cells in enumerate(sheet.iter_rows(values_only=True), start=1):

@@ -3,7 +3,7 @@
 import math
 import re
 
-from affectmake.corpus.utterance import Region
+from affectmake.corpus.utterance import MAX_HOURS, Region
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)")
@@ -46,10 +46,16 @@ def parse_time(cell: str) -> float | None:
         return None
     if clock := _CLOCK.fullmatch(cell):
         hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
-        return round(3600 * hours + 60 * minutes + seconds, 6)
+        return checked_time(3600 * hours + 60 * minutes + seconds)
     if (number := as_number(cell)) is None:
         raise ValueError("is not a time: write seconds (83.5) or hh:mm:ss (00:01:23.5)")
-    return round(number, 6)
+    return checked_time(number)
+
+
+def checked_time(seconds: float) -> float:
+    if not abs(seconds) <= 3600 * MAX_HOURS:
+        raise ValueError(f"is over the limit of {MAX_HOURS} hours; times are in seconds")
+    return round(seconds, 6)
 
 
 def parse_split(cell: str) -> str:

@@ -25,6 +25,8 @@ COLUMNS = (
 AUDIO_FILE = "audio_file"
 # In `start`, it asks for the recording to be cut into utterances.
 UNCUT = "auto"
+# Of a recording, and so of any time.
+MAX_HOURS = 100
 SPLITS = ("train", "valid", "test")
 
 # Left, top, right and bottom, as shares of the upright picture.

@@ -13,7 +13,8 @@ from affectmake.media.audio import SILENCE, Excerpt, read_sound, resample
 from affectmake.media.recordings import Recording
 from affectmake.store.recipes import MAX_SECONDS, TOO_LONG
 
-BATCH_SECONDS = 90
+# A batch holds at most so much sound, and so much work on one core: a kill loses it.
+BATCH_SECONDS, BATCH_COST = 90, 8
 FAINT = 10 ** (-50 / 20)
 # Sound is clipped if this share of its samples is at full scale.
 CLIPPED, FULL_SCALE = 0.001, 0.99
@@ -39,12 +40,13 @@ class AudioDriver:
     def run(self, tasks: Iterable[Task], decode_ahead: bool) -> Iterator[Result]:
         read = work.per_recording(tasks, self._extractors, "audio", self._read)
         batch: list[_Heard] = []
+        most = min(BATCH_SECONDS, BATCH_COST / sum(e.cost for e in self._extractors.values()))
         for item in work.ahead(read) if decode_ahead else read:
             if not isinstance(item, _Heard):
                 yield item
                 continue
             batch.append(item)
-            if sum(heard.seconds for heard in batch) >= BATCH_SECONDS:
+            if sum(heard.seconds for heard in batch) >= most:
                 yield from self._extract(batch)
                 batch = []
         yield from self._extract(batch)

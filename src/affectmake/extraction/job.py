@@ -16,13 +16,13 @@ from affectmake.extraction.text import TextDriver
 from affectmake.extraction.work import Result, Task, gpu_memory
 from affectmake.extractors.base import Extractor, Rows
 from affectmake.hardware import count_gpus
-from affectmake.store.packs import Shelf
+from affectmake.media import guard
+from affectmake.store.packs import PACK_BYTES, Shelf
 from affectmake.store.recipes import FACE_TRACK, Feature
 from affectmake.weights import Weights
 
 # A killed job loses what it has not stored.
-STORE_EVERY_SECONDS = 30
-STORE_EVERY_BYTES = 200 << 20
+STORE_EVERY_SECONDS = 25
 
 
 def extract(
@@ -50,11 +50,13 @@ def extract(
             for extractor in needed.values():
                 extractor.load(device)
         on_gpu = any(e.is_network for e in needed.values()) and device != "cpu" and count_gpus() > 0
+        # With one thread, a second crash is surely the decoder's.
+        decode_ahead = on_gpu and not guard.suspects
 
         results: Iterator[Result]
         match next(iter(needed.values())).kind:
             case "audio":
-                results = AudioDriver(needed).run(tasks, decode_ahead=on_gpu)
+                results = AudioDriver(needed).run(tasks, decode_ahead)
             case "text":
                 results = TextDriver(needed).run(tasks)
             case "table":
@@ -65,7 +67,7 @@ def extract(
                 track, shelf = features[FACE_TRACK], shelves[FACE_TRACK]
                 finder = extractors[FACE_TRACK]
                 driver = FaceDriver(needed, finder, lambda clip: shelf.get(track.key(clip)))
-                results = driver.run(tasks, decode_ahead=on_gpu)
+                results = driver.run(tasks, decode_ahead)
 
         pending: dict[str, dict[str, Rows]] = {name: {} for name in needed}
 
@@ -81,7 +83,7 @@ def extract(
             pending[name][features[name].key(task.clip)] = _checked(rows, needed[name])
             on_done(task, name)
             size += rows.values.nbytes
-            if size > STORE_EVERY_BYTES or time.monotonic() - saved_at > STORE_EVERY_SECONDS:
+            if size > PACK_BYTES or time.monotonic() - saved_at > STORE_EVERY_SECONDS:
                 save()
                 size, saved_at = 0, time.monotonic()
 

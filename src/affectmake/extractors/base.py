@@ -58,6 +58,8 @@ class Extractor:
     Settings: ClassVar[type[Section]] = Section
     # Roughly the seconds on one core per second of speech. It balances jobs and progress.
     cost: ClassVar[float] = 0.02
+    # Roughly the values that it gives for a second of speech, or for a face. It foretells disk use.
+    density: ClassVar[float] = 1500
     # Whether `load` uses its device. Only such extractors' jobs ask for a GPU.
     is_network: ClassVar[bool] = False
     # Whether an utterance has a single row, which needs no word times to be aligned.

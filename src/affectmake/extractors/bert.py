@@ -11,6 +11,7 @@ from affectmake.weights import ModelName, Pretrained
 
 class Bert(TextExtractor):
     name = "bert"
+    density = 3200
     is_network = True
 
     class Settings(Pretrained):

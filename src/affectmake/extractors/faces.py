@@ -22,6 +22,7 @@ class Video(Section):
 
 class Faces(FaceExtractor):
     name = "faces"
+    density = 20
     is_auxiliary = True
     libraries = ("facenet-pytorch",)  # its wheel holds the weights
     Settings = Video

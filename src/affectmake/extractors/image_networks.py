@@ -57,6 +57,7 @@ class ImageExtractor(FaceExtractor):
 
 class Vgg16(ImageExtractor):
     name = "vgg16"
+    density = 4100
     cost = 0.3
     fast_formats = ("float16",)  # on a CPU, Winograd's float32 beats bfloat16
 
@@ -66,6 +67,7 @@ class Vgg16(ImageExtractor):
 
 class Resnet50(ImageExtractor):
     name = "resnet50"
+    density = 2050
     cost = 0.2
     fast_formats = ("bfloat16", "float16")
 

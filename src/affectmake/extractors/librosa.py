@@ -67,6 +67,7 @@ class Librosa(AudioExtractor):
 
 class LogMel(AudioExtractor):
     name = "logmel"
+    density = 6800
     libraries = ("librosa",)
     sample_rate = 44100
     cost = 0.005
@@ -93,6 +94,7 @@ class Waveform(AudioExtractor):
     """The samples themselves, from -256 to 256, in rows that match the frames of `librosa`."""
 
     name = "waveform"
+    density = 16000
     sample_rate = Librosa.sample_rate
     is_auxiliary = True
     cost = 0.002

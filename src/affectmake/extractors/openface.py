@@ -45,6 +45,7 @@ class OpenFaceSettings(Weighted):
 
 class OpenFace(FaceExtractor):
     name = "openface"
+    density = 710
     Settings = OpenFaceSettings
 
     @classmethod

@@ -45,8 +45,10 @@ class Smile(AudioExtractor):
 
 class Is10(Smile):
     name = "is10"
+    density = 350
     has_one_row = True
 
 
 class Is10Lld(Smile):
     name = "is10_lld"
+    density = 8000

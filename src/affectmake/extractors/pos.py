@@ -16,6 +16,7 @@ _TOKEN = re.compile(r"\w+?(?=n't\b)|n't\b|'(?:s|m|d|re|ve|ll)\b|\w+(?:-\w+)*|\S"
 
 class Pos(TextExtractor):
     name = "pos"
+    density = 150
     libraries = ("HanTa",)  # its wheel holds the model
     is_auxiliary = True
     cost = 0.001

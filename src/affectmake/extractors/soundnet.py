@@ -10,6 +10,7 @@ from affectmake.weights import Weighted
 
 class SoundNet(AudioExtractor):
     name = "soundnet"
+    density = 3000
     sample_rate = 22050
     min_seconds = 0.21  # what is shorter leaves its last pooling nothing
     cost = 0.005

@@ -11,6 +11,7 @@ from affectmake.weights import ModelName, Pretrained
 
 class Speech(AudioExtractor):
     name = "speech"
+    density = 7700
     cost = 0.06
     fast_formats = ("bfloat16", "float16")
     is_network = True

@@ -8,6 +8,7 @@ from affectmake.weights import Weighted
 
 class Vggish(AudioExtractor):
     name = "vggish"
+    density = 140
     libraries = ("torchvggish",)
     min_seconds = 0.975  # 96 windows of 25 ms, 10 ms apart
     is_network = True

@@ -13,6 +13,7 @@ _PUNCTUATION = re.compile(r"^\W+|\W+$")
 
 class Word2Vec(TextExtractor):
     name = "word2vec"
+    density = 900
     cost = 0.001
 
     class Settings(Weighted):

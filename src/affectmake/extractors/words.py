@@ -15,6 +15,7 @@ LEAST_MATCH = 0.42
 
 class Words(AudioExtractor):
     name = "words"
+    density = 30
     version = 2
     is_auxiliary = True
     reads = (*AudioExtractor.reads, "transcript")

@@ -1,14 +1,22 @@
 """Opening a recording safely, and decoding one of its streams past damage."""
 
 import errno
+import hashlib
 import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import av
 from av.container import InputContainer
+
+from affectmake.media import guard
+
+MAX_SIDE = 8192
+MAX_CHANNELS, MAX_RATE = 64, 768_000
 
 # Formats that hold their own data. Playlists would read other files or the network.
 _FORMATS = (
@@ -29,6 +37,10 @@ class _File(io.FileIO):
     FFmpeg's codes for that and for a damaged file are the same, and only damage may be cached.
     """
 
+    def read(self, size: int | None = -1) -> bytes:
+        with guard.reading():
+            return super().read(size)
+
     def seek(self, offset: int, whence: int = 0) -> int:
         try:
             return super().seek(offset, whence)
@@ -42,14 +54,33 @@ class _File(io.FileIO):
 def open_media(path: Path) -> Iterator[InputContainer]:
     options = {"protocol_whitelist": "none", "format_whitelist": _FORMATS}
     try:
-        with (
-            _File(str(path)) as file,
-            av.open(file, "r", container_options=options, metadata_errors="ignore") as container,
-        ):
-            yield container
+        with _File(str(path)) as file:
+            with watch(file.name, "header"):
+                container = av.open(file, "r", container_options=options, metadata_errors="ignore")
+            with container:
+                yield container
     except av.FFmpegError as error:
         _rule_out_memory(error)
         raise Unreadable(f"not a readable audio or video file ({error.strerror})") from error
+
+
+def watch(name: str, part: str) -> guard.Decoding:
+    """What to surround the decoder's calls with. It refuses what has crashed or hung it."""
+    subject = hashlib.sha1(os.fsencode(f"{part} {name}")).digest()
+    if verdict := guard.verdicts.get(subject):
+        raise Unreadable(verdict)
+    return guard.Decoding(subject)
+
+
+def refuse_huge_picture(width: int, height: int, aspect: Fraction | None) -> None:
+    if width * max(aspect or 1, 1) * height > MAX_SIDE**2:
+        raise Unreadable(f"its frames are over the limit of {MAX_SIDE} x {MAX_SIDE} pixels")
+
+
+def refuse_huge_sound(channels: int, rate: int) -> None:
+    if channels > MAX_CHANNELS or rate > MAX_RATE:
+        limit = f"{MAX_CHANNELS} channels and {MAX_RATE // 1000} kHz"
+        raise Unreadable(f"its sound is over the limit of {limit}")
 
 
 def picture_stream(container: InputContainer) -> av.VideoStream | None:
@@ -68,7 +99,7 @@ def length_of(container: InputContainer) -> float | None:
         return container.duration / av.time_base
     end = 0.0
     try:
-        for packet in container.demux():
+        for packet in _packets(container.demux(), watch(container.name, "header")):
             if packet.pts is not None and packet.time_base:
                 end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
     except (av.FFmpegError, IndexError) as error:
@@ -80,18 +111,31 @@ def decode(container: InputContainer, stream: Any) -> Iterator[Any]:
     """The stream's frames in presentation order, with None wherever data is damaged."""
     if stream.codec_context is None:
         raise Unreadable(f"no decoder for its {stream.type} codec")
+    watched = watch(container.name, stream.type)
+    if stream.type == "video":  # a stream can change its size midway
+        stream.codec_context.options["max_pixels"] = str((MAX_SIDE + 128) ** 2)
     try:
-        for packet in container.demux(stream):
-            yield from _decode_packet(stream, packet)
+        for packet in _packets(container.demux(stream), watched):
+            yield from _decode_packet(stream, packet, watched)
     except (av.FFmpegError, IndexError) as error:  # IndexError: damage that looks like a new stream
         _rule_out_memory(error)
-        yield from _decode_packet(stream, None)
+        yield from _decode_packet(stream, None, watched)
         yield None
 
 
-def _decode_packet(stream: Any, packet: av.Packet | None) -> list[Any]:
+def _packets(demuxed: Iterator[av.Packet], watched: guard.Decoding) -> Iterator[av.Packet]:
+    while True:
+        with watched:
+            packet = next(demuxed, None)
+        if packet is None:
+            return
+        yield packet
+
+
+def _decode_packet(stream: Any, packet: av.Packet | None, watched: guard.Decoding) -> list[Any]:
     try:
-        return stream.decode(packet)
+        with watched:
+            return stream.decode(packet)
     except av.FFmpegError as error:
         _rule_out_memory(error)
         return [None]

@@ -1,18 +1,23 @@
 """What is known of a recording before it is decoded."""
 
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+import math
+import time
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from affectmake.errors import UserError
 from affectmake.files import sha256_of
+from affectmake.hardware import usable_cores
+from affectmake.media.guard import guarded
 from affectmake.memo import FileMemo, signature
 
-MAX_PIXELS = 8192 * 8192
 READERS = 8
+# A process reads so many. It starts over if one of them crashes it.
+FILES_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
@@ -33,39 +38,50 @@ class Recording:
 
 def survey(paths: Iterable[Path], memo: FileMemo | None) -> dict[Path, Recording]:
     """Probe each file. With a memo, hash it too."""
-    topic = f"probe 2 by av {version('av')}"  # a newer decoder may read what an older one could not
-
-    def describe(path: Path) -> Recording:
+    topic = f"probe 3 by av {version('av')}"  # a newer decoder may read what an older one could not
+    asked, found = time.time_ns(), dict[Path, Recording]()
+    unknown: dict[Path, list[int]] = {}
+    for path in dict.fromkeys(paths):
         try:
             if not path.is_file():
-                return Recording(path, fault="the file is missing")
-            if memo is None:
-                return Recording(path, **_probe(path))
-            before = signature(path)
-            return Recording(path, memo.sha256(path), before, **memo.recall(topic, path, _probe))
+                found[path] = Recording(path, fault="the file is missing")
+            elif facts := memo and memo.get(topic, path, before := signature(path)):
+                found[path] = Recording(path, signature=before, **facts)
+            else:
+                unknown[path] = signature(path)
         except OSError as error:
-            return Recording(path, fault=f"the file cannot be read ({error.strerror})")
+            found[path] = _out_of_reach(path, error)
+    for path, facts in _examine(list(unknown), hashed=bool(memo)):
+        if isinstance(facts, MemoryError):
+            raise facts
+        if isinstance(facts, OSError):  # it may pass, so it is not remembered
+            found[path] = _out_of_reach(path, facts)
+            continue
+        found[path] = Recording(path, signature=unknown[path], **facts)
+        if memo:
+            memo.put(topic, path, unknown[path], asked, facts)
+    return found
 
-    with ThreadPoolExecutor(READERS) as pool:
-        return {recording.path: recording for recording in pool.map(describe, set(paths))}
+
+def _out_of_reach(path: Path, error: OSError) -> Recording:
+    return Recording(path, fault=f"the file cannot be read ({error.strerror})")
 
 
-def _probe(path: Path) -> dict[str, Any]:
-    from affectmake.media.container import Unreadable, length_of, open_media, picture_stream
+def _examine(paths: list[Path], hashed: bool) -> Iterator[tuple[Path, Any]]:
+    if not paths:
+        return
+    from affectmake.media.probe import probe
 
-    if path.stat().st_size == 0:
-        return {"fault": "the file is empty"}
-    try:
-        with open_media(path) as container:
-            picture, has_sound = picture_stream(container), bool(container.streams.audio)
-            if not (picture or has_sound):
-                raise Unreadable("it holds neither sound nor picture")
-            if picture and picture.codec_context and picture.width * picture.height > MAX_PIXELS:
-                raise Unreadable("its frames are over the limit of 8192 x 8192 pixels")
-            return {
-                "seconds": length_of(container),
-                "has_sound": has_sound,
-                "has_picture": picture is not None,
-            }
-    except Unreadable as error:
-        return {"fault": str(error)}
+    def examine(own: list[Path]) -> list[tuple[Path, Any]]:
+        results: list[tuple[Path, Any]] = []
+        for path in own:
+            try:
+                results.append((path, probe(path) | {"sha256": sha256_of(path) if hashed else ""}))
+            except (OSError, MemoryError) as error:
+                results.append((path, error))
+        return results
+
+    readers = min(usable_cores(), READERS)
+    parts = min(len(paths), readers * math.ceil(len(paths) / readers / FILES_AT_ONCE))
+    for results in guarded([partial(examine, paths[n::parts]) for n in range(parts)], readers):
+        yield from results

@@ -13,7 +13,7 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
-from affectmake.media.container import Unreadable, decode, open_media, origin, picture_stream
+from affectmake.media.container import Unreadable, decode, open_media, origin, picture_stream, watch
 
 # Some containers round timestamps to milliseconds.
 TOLERANCE = 0.001
@@ -119,9 +119,9 @@ class _Screen:
         margin = 0.0
         while True:
             target = max(time - margin, 0)
-            self._container.seek(
-                math.floor((self._origin + target) / self._stream.time_base), stream=self._stream
-            )
+            stamp = math.floor((self._origin + target) / self._stream.time_base)
+            with watch(self._container.name, "video"):
+                self._container.seek(stamp, stream=self._stream)
             self._restart(need_key_frame=target > 0)
             if target == 0 or (self._next and self._next.start <= time):
                 # With key frames this far apart, seeking would decode the same frames over again.

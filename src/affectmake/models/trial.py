@@ -8,8 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from affectmake.errors import LOST, UserError
-from affectmake.files import digest_of, read_json, write_json
+from affectmake.errors import LOST
+from affectmake.files import digest_of, read_json, remove_unfinished, write_json
+from affectmake.lease import in_turn
 from affectmake.models.base import Model
 from affectmake.registry import code_identity
 from affectmake.store.feature_file import FeatureFile
@@ -92,12 +93,27 @@ def train(
     device: str,
     report: Callable[[float, str], None],
 ) -> None:
+    """If another run on this store is training the same, its result is awaited."""
     folder = trial.folder(store)
+    with in_turn(folder / ".leases"):
+        if not read_result(folder):
+            (folder / RESULT).unlink(missing_ok=True)  # it must not pass for the new checkpoint's
+            remove_unfinished(folder)
+            _train(trial, paths, encoder, folder, device, report)
+
+
+def _train(
+    trial: Trial,
+    paths: Mapping[str, Path],
+    encoder: Weights | None,
+    folder: Path,
+    device: str,
+    report: Callable[[float, str], None],
+) -> None:
     with ExitStack() as stack:
         files = {name: stack.enter_context(FeatureFile(paths[name])) for name in trial.features}
         for name, file in files.items():
-            if file.attributes.get("contents") != trial.contents[name]:
-                raise UserError(f"{paths[name]} changed during the run. Run the command again.")
+            file.confirm(trial.contents[name])
         examples = [
             example
             for example in trial.fold.examples
@@ -116,7 +132,7 @@ def train(
             folder=folder,
             report=report,
         )
-        folder.mkdir(parents=True, exist_ok=True)
+        remove_unfinished(lesson.scratch)
         outcome = trial.model.fit(lesson)
 
     labels = {example.row: example.label for example in examples}

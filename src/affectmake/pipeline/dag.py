@@ -18,7 +18,8 @@ from affectmake.pipeline.jobs import (
     TrainJob,
 )
 from affectmake.pipeline.plan import Plan
-from affectmake.pipeline.publish import Publication, features_digest
+from affectmake.pipeline.publish import Publication
+from affectmake.pipeline.resources import GPU_SPEEDUP
 from affectmake.segmentation.archive import TRANSCRIPT, WINDOW_SECONDS
 from affectmake.store.recipes import FACE_TRACK, Clip, Feature
 
@@ -29,6 +30,9 @@ WORKERS_PER_GPU = 4
 MOST_THREADS = 16
 # Less work than this, in seconds, does not repay loading its networks once more.
 LEAST_COST = 5.0
+QUICK_FITS = 4
+# For a cluster's jobs that train, or that feed a GPU.
+CLUSTER_THREADS = 4
 
 
 def make_jobs(plan: Plan, publication: Publication, cores: int) -> list[Job]:
@@ -36,15 +40,15 @@ def make_jobs(plan: Plan, publication: Publication, cores: int) -> list[Job]:
     store, output = plan.setup.store, plan.output
     if plan.reading.unheard:
         hearing: list[Job] = list(_segment_jobs(plan, cores))
-        return [*hearing, SegmentedJob(name="all", after=hearing)]
+        features = plan.reading.features
+        return [*hearing, SegmentedJob(name="all", after=hearing, features=features, store=store)]
     jobs: list[Job] = list(_extract_jobs(plan, cores))
     if plan.unmerged:
-        corpus = features_digest(plan)
         files = [
             (
                 plan.features[name],
                 dict(zip(plan.ids, plan.keys[name], strict=True)),
-                {"contents": plan.contents[name], "corpus": corpus}
+                {"contents": plan.contents[name], "corpus": plan.digest}
                 | ({"drop_faceless": "true"} if plan.drops_faceless(name) else {}),
             )
             for name in plan.unmerged
@@ -52,36 +56,47 @@ def make_jobs(plan: Plan, publication: Publication, cores: int) -> list[Job]:
         jobs.append(
             MergeJob(name="features", after=[*jobs], files=files, store=store, output=output)
         )
-    before_training = [*jobs]
-    distinct = {trial.folder(store): trial for trial in plan.untrained}
-    for number, trial in enumerate(distinct.values(), start=1):
-        jobs.append(
-            TrainJob(
-                name=f"{trial.experiment}-{number}",
-                after=before_training,
-                threads=_threads(cores, plan.setup.gpus or 1) if trial.model.is_iterative else 1,
-                uses_gpu=trial.model.is_iterative and plan.setup.gpus > 0,
-                cost=trial.cost,
-                weights=plan.weights,
-                trial=trial,
-                store=store,
-                output=output,
-                device=plan.setup.settings.device,
-            )
-        )
+    jobs += _train_jobs(plan, cores, after=[*jobs])
     if jobs or not publication.is_current():
         jobs.append(PublishJob(name="results", after=[*jobs], publication=publication))
     return jobs
 
 
+def _train_jobs(plan: Plan, cores: int, after: list[Job]) -> Iterator[TrainJob]:
+    """One for each network. The quick fits share a few, since a process takes longer to start."""
+    setup = plan.setup
+    distinct = list({trial.folder(setup.store): trial for trial in plan.untrained}.values())
+    quick = [trial for trial in distinct if not trial.model.is_iterative]
+    seconds = sum(len(trial.fold.examples) * len(trial.features) for trial in quick) / 1000
+    workers = min(_workers(plan, cores, False, seconds), math.ceil(len(quick) / QUICK_FITS))
+    groups = [quick[n::workers] for n in range(workers)]
+    groups += [[trial] for trial in distinct if trial.model.is_iterative]
+    for number, trials in enumerate(groups, start=1):
+        is_network = trials[0].model.is_iterative
+        on_gpu = is_network and setup.gpus > 0
+        threads = CLUSTER_THREADS if setup.on_cluster else _share_of(cores, setup.gpus or 1)
+        yield TrainJob(
+            name=f"{trials[0].experiment if is_network else 'baselines'}-{number}",
+            after=after,
+            threads=threads if is_network else 1,
+            uses_gpu=on_gpu,
+            cost=sum(trial.cost for trial in trials),
+            weights=plan.weights,
+            trials=trials,
+            store=setup.store,
+            output=plan.output,
+            device=_device(plan, on_gpu),
+        )
+
+
 def _segment_jobs(plan: Plan, cores: int) -> Iterator[SegmentJob]:
     features = plan.reading.features
     on_gpu = TRANSCRIPT in features and plan.setup.gpus > 0
-    workers = _workers(plan, cores, on_gpu)
     rate = sum(feature.extractor.cost for feature in features.values())
     # Whisper takes about as long over one word as over 15 s.
     unheard = sorted(plan.reading.unheard, key=lambda clip: _reading_order(clip, "audio"))
     lengths = [(max(clip.seconds, 15), clip) for clip in unheard]
+    workers = _workers(plan, cores, on_gpu, rate * sum(seconds for seconds, _ in lengths))
     # A long recording is shared among jobs. Each finds all its speech, which costs little.
     longest = max(sum(seconds for seconds, _ in lengths) / (4 * workers), WINDOW_SECONDS)
     clips, costs = [], []
@@ -93,24 +108,40 @@ def _segment_jobs(plan: Plan, cores: int) -> Iterator[SegmentJob]:
     for number, shard in enumerate(shards, start=1):
         yield SegmentJob(
             name=f"speech-{number}",
-            threads=_threads(cores, len(shards)),
+            threads=_threads(plan, cores, len(shards), on_gpu),
             uses_gpu=on_gpu,
             cost=sum(costs[index] for index in shard),
             weights=plan.weights,
             features=features,
             clips=[clips[index] for index in shard],
             store=plan.setup.store,
-            device=plan.setup.settings.device,
+            device=_device(plan, on_gpu),
         )
 
 
-def _workers(plan: Plan, cores: int, on_gpu: bool) -> int:
+def _workers(plan: Plan, cores: int, on_gpu: bool, cost: float, share: float = 1) -> int:
+    """For work of this cost, which on a cluster may have this share of the jobs."""
+    settings = plan.setup.settings
+    if plan.setup.on_cluster:
+        each = 60 * settings.cluster.job_minutes * (GPU_SPEEDUP if on_gpu else 1)
+        return max(min(math.ceil(cost / each), int(share * settings.cluster.max_jobs)), 1)
     most = min(cores, WORKERS_PER_GPU * plan.setup.gpus) if on_gpu else cores
-    return plan.setup.settings.workers or max(min(most, int(usable_memory() / WORKER_BYTES)), 1)
+    return settings.workers or max(min(most, int(usable_memory() / WORKER_BYTES)), 1)
 
 
-def _threads(cores: int, jobs: int) -> int:
+def _threads(plan: Plan, cores: int, jobs: int, on_gpu: bool) -> int:
+    if plan.setup.on_cluster:
+        return CLUSTER_THREADS if on_gpu else 1
+    return _share_of(cores, jobs)
+
+
+def _share_of(cores: int, jobs: int) -> int:
     return min(max(cores // jobs, 1), MOST_THREADS)
+
+
+def _device(plan: Plan, on_gpu: bool) -> str:
+    """A job that asked for no GPU leaves its node's alone."""
+    return plan.setup.settings.device if on_gpu else "cpu"
 
 
 def _reading_order(clip: Clip, kind: str) -> tuple[str, float]:
@@ -132,27 +163,35 @@ def _shards(costs: list[float], loads: list[float]) -> dict[int, list[int]]:
 
 
 def _extract_jobs(plan: Plan, cores: int) -> Iterator[ExtractJob]:
-    """One for each worker, since a process takes seconds to import its libraries."""
-    pools: dict[bool, list[list[Share]]] = {}
-    for whole in sorted(_shares(plan), key=lambda share: share.cost):
+    """One for each worker, since a process takes seconds to import its libraries.
+
+    On a cluster each group of features has workers of its own, which ask for what it needs.
+    """
+    pools: dict[tuple[bool, int], list[list[Share]]] = {}
+    wholes = sorted(_shares(plan), key=lambda share: share.cost)
+    total = sum(whole.cost for whole in wholes)
+    for group, whole in enumerate(wholes):
         names = {name for _, own in whole.clips for name in own}
         is_network = any(whole.features[name].extractor.is_network for name in names)
         on_gpu = is_network and plan.setup.gpus > 0
-        pool = pools.setdefault(on_gpu, [[] for _ in range(_workers(plan, cores, on_gpu))])
+        workers = _workers(plan, cores, on_gpu, whole.cost, whole.cost / total)
+        name = on_gpu, group if plan.setup.on_cluster else 0
+        pool = pools.setdefault(name, [[] for _ in range(workers)])
         loads = [sum(share.cost for share in own) for own in pool]
         for worker, shard in _shards(whole.costs, loads).items():
             pool[worker].append(Share(whole.features, [whole.clips[index] for index in shard]))
-    jobs = [(on_gpu, own) for on_gpu, pool in pools.items() for own in pool if own]
+    jobs = [(on_gpu, own) for (on_gpu, _), pool in pools.items() for own in pool if own]
     for number, (on_gpu, shares) in enumerate(jobs, start=1):
         yield ExtractJob(
             name=str(number),
-            threads=_threads(cores, len(jobs)),
+            threads=_threads(plan, cores, len(jobs), on_gpu),
             uses_gpu=on_gpu,
             cost=sum(share.cost for share in shares),
             weights=plan.weights,
             shares=shares,
             store=plan.setup.store,
-            device=plan.setup.settings.device,
+            device=_device(plan, on_gpu),
+            is_remote=plan.setup.on_cluster,
         )
 
 

@@ -3,42 +3,55 @@
 The folder is new in every run, so no receipt from an earlier one can pass for finished work.
 """
 
-import gc
 import os
 import pickle
 import resource
+import signal
 import sys
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from affectmake.errors import UserError
+import psutil
+
+from affectmake.errors import EXPECTED, UserError, cause_of
 from affectmake.extraction import stopwatch
 from affectmake.files import read_json, write_json
 from affectmake.hardware import tune_process
+from affectmake.media.guard import guarded
 from affectmake.pipeline.jobs import Job
 from affectmake.pipeline.progress import Reporter
 from affectmake.registry import load_plugin
+
+
+class Origin(NamedTuple):
+    """What a job has to know of its run."""
+
+    plugins: Sequence[Path]
+    # The planning process, where the job runs beside it.
+    pid: int | None
+    # Seconds between two looks at the run's folder, which hundreds of jobs may share.
+    pace: float
 
 
 def job_file(folder: Path, job: Job, suffix: str) -> Path:
     return folder / job.rule / f"{job.name}.{suffix}"
 
 
-def write_outline(folder: Path, jobs: Sequence[Job]) -> Path:
-    outline = {
-        f"{job.rule}/{job.name}": {
-            "after": [str(job_file(folder, earlier, "done")) for earlier in job.after],
-            "threads": job.threads,
-            "gpu": int(job.uses_gpu),
-            "priority": round(job.cost),  # the longest first, so that the workers end together
-        }
-        for job in jobs
+def outline_of(folder: Path, job: Job, request: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "after": [str(job_file(folder, earlier, "done")) for earlier in job.after],
+        "threads": job.threads,
+        "priority": round(job.cost),  # the longest first, so that the workers end together
+        **request,
     }
+
+
+def write_outline(folder: Path, outline: Mapping[str, Any]) -> Path:
     write_json(folder / "outline.json", outline)
     read_outline.cache_clear()
     return folder / "outline.json"
@@ -49,44 +62,71 @@ def read_outline(folder: Path) -> dict[str, Any]:
     return read_json(folder / "outline.json")
 
 
-def freeze(folder: Path, job: Job, plugins: Sequence[Path]) -> None:
+def freeze(folder: Path, job: Job, origin: Origin) -> None:
     path = job_file(folder, job, "job")
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
-        pickle.dump(plugins, file)
+        pickle.dump(origin, file)
         pickle.dump(replace(job, after=[]), file)
 
 
 def run_frozen(receipt: Path, log: Path) -> None:
     """Run the job that `receipt` stands for. A failure leaves its message for the main process."""
-    started = time.monotonic()
-    tune_process()
     with log.open("w") as file:  # native libraries write to the descriptors
         os.dup2(file.fileno(), sys.stdout.fileno())
         os.dup2(file.fileno(), sys.stderr.fileno())
-    report = Reporter(receipt.with_suffix(".progress"))
-    receipt.with_suffix(".error").unlink(missing_ok=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so a pre-empted job stores its work
+    os.environ["HF_HUB_OFFLINE"] = "1"  # the planning process has fetched all
+    path, error_file = receipt.with_suffix(".job"), receipt.with_suffix(".error")
+    error_file.unlink(missing_ok=True)
+    with path.open("rb") as frozen:
+        origin = pickle.load(frozen)
     try:
-        _thaw(receipt.with_suffix(".job")).run(report)
+        (outcome,) = guarded([partial(_work, path)], on_tick=_Tether(path, origin))
+    except ChildProcessError as error:
+        outcome = {"expected": False, "text": str(error)}
+    write_json(error_file if "text" in outcome else receipt, outcome)
+    if "text" in outcome:
+        sys.exit(1)
+
+
+class _Tether:
+    """Ends a job whose run is over, before it can write over the results of the next."""
+
+    def __init__(self, path: Path, origin: Origin) -> None:
+        self._path, self._origin, self._due = path, origin, 0.0
+
+    def __call__(self) -> None:
+        if time.monotonic() >= self._due:
+            pid, self._due = self._origin.pid, time.monotonic() + self._origin.pace
+            if not self._path.exists() or (pid and not psutil.pid_exists(pid)):
+                os._exit(1)  # the work ends with this process
+
+
+def _work(path: Path) -> dict[str, Any]:
+    started = time.monotonic()
+    tune_process()
+    try:
+        origin, job = _thaw(path)
+        report = Reporter(path.with_suffix(".progress"), origin.pace)
+        job.run(report)
+        report(1, "")
     except Exception as error:
         traceback.print_exc()
-        expected = isinstance(error, UserError | OSError)
-        failure = {"expected": expected, "text": str(error) if expected else repr(error)}
-        write_json(receipt.with_suffix(".error"), failure)
-        sys.exit(1)
-    report(1, "")
-    seconds = round(time.monotonic() - started, 1)
+        expected = isinstance(error, EXPECTED)
+        return {"expected": expected, "text": cause_of(error) if expected else repr(error)}
     stages = {stage: round(spent, 2) for stage, spent in stopwatch.SECONDS.items()}
-    write_json(receipt, {"seconds": seconds, "peak_mb": _peak_mb(), "stages": stages})
-    gc.freeze()  # or leaving would take a second, to collect what torch's import made
+    seconds = round(time.monotonic() - started, 1)
+    return {"seconds": seconds, "peak_mb": _peak_mb(), "stages": stages}
 
 
-def _thaw(path: Path) -> Job:
+def _thaw(path: Path) -> tuple[Origin, Job]:
     with path.open("rb") as file:
-        for plugin in pickle.load(file):
+        origin = pickle.load(file)
+        for plugin in origin.plugins:
             load_plugin(plugin)
         try:
-            return pickle.load(file)
+            return origin, pickle.load(file)
         except ModuleNotFoundError as error:  # a plug-in's module is named after its content
             raise UserError("a plug-in changed during the run. Run it again.") from error
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from affectmake.errors import UserError
-from affectmake.models.trial import Trial, read_result, train
+from affectmake.hardware import fast_formats
+from affectmake.models.trial import Trial, train
 from affectmake.pipeline.output import Output
 from affectmake.pipeline.publish import Publication, publish
 from affectmake.segmentation.archive import VOICE, Archive
@@ -77,9 +78,12 @@ class SegmentedJob(Job):
     """Marks the point at which the rest of the run can be planned."""
 
     rule = "segmented"
+    features: dict[str, Feature]
+    store: Path
 
     def run(self, report: Report) -> None:
-        pass
+        for feature in self.features.values():
+            Shelf(self.store, feature).save_index()
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,7 @@ class ExtractJob(Job):
     shares: list[Share]
     store: Path
     device: str
+    is_remote: bool = False
 
     def run(self, report: Report) -> None:
         from affectmake.extraction.job import extract
@@ -113,6 +118,12 @@ class ExtractJob(Job):
         for name, feature in features.items():
             if not code_of(feature.extractor).items() <= feature.recipe.items():
                 raise UserError(f"the code or libraries of {name} differ from the planning run's")
+            numbers = feature.numbers.partition("-")[0]
+            if self.is_remote and numbers not in ("float32", *fast_formats(self.uses_gpu)):
+                raise UserError(
+                    f"this node has no {numbers}, which `precision: fast` chose on the machine "
+                    "that planned the run. Start it on a node like this one, or use `exact`."
+                )
         done = 0.0
 
         def on_done(task: Task, name: str) -> None:
@@ -134,7 +145,10 @@ class MergeJob(Job):
 
     def run(self, report: Report) -> None:
         for feature, keys, attributes in self.files:
+            if attributes.items() <= self.output.feature_attributes(feature.name).items():
+                continue  # an earlier attempt wrote it
             with Shelf(self.store, feature) as shelf:
+                shelf.save_index()
                 if not all(key in shelf for key in keys.values()):
                     raise UserError(f"{self.store} lost entries during the run. Run it again.")
                 only_valid = "drop_faceless" in attributes
@@ -144,17 +158,17 @@ class MergeJob(Job):
 @dataclass(kw_only=True)
 class TrainJob(Job):
     rule = "train"
-    trial: Trial
+    trials: list[Trial]
     store: Path
     output: Output
     device: str
 
     def run(self, report: Report) -> None:
-        trial = self.trial
-        if not read_result(trial.folder(self.store)):
+        for number, trial in enumerate(self.trials):
             paths = {name: self.output.feature(name) for name in trial.features}
             encoder = self.weights[trial.encoder.name] if trial.encoder else None
-            train(trial, paths, encoder, self.store, self.device, report)
+            own = partial(_report_step, report, number / len(self.trials), 1 / len(self.trials))
+            train(trial, paths, encoder, self.store, self.device, own)
 
 
 @dataclass(kw_only=True)

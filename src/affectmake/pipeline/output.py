@@ -1,15 +1,23 @@
 """The output folder."""
 
-import errno
-import fcntl
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from affectmake.corpus.utterance import Corpus, folder_of
 from affectmake.errors import UserError
-from affectmake.files import read_json, sha256_of, write_bytes, write_json
+from affectmake.files import (
+    read_json,
+    remove_unfinished,
+    sha256_of,
+    visible,
+    write_bytes,
+    write_json,
+)
+from affectmake.lease import Lease
 from affectmake.tables import format_table
 
 
@@ -24,6 +32,9 @@ class Output:
         """One of our own notes on the last run. Losing it costs no computation."""
         return self.root / ".affectmake" / f"{name}.json"
 
+    def feature_names(self) -> list[str]:
+        return list(visible(self.feature("any").parent, ".h5"))
+
     def feature_attributes(self, name: str) -> dict[str, Any]:
         """Empty if the file is missing or damaged."""
         from affectmake.store.feature_file import FeatureFile
@@ -34,19 +45,15 @@ class Output:
         except OSError:
             return {}
 
-    def lock(self) -> IO[str]:
-        """Held while the returned file is open, so a killed run leaves nothing to unlock."""
-        path = self.record("lock").with_suffix("")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        file = path.open("w")
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise UserError(f"another run is writing to {self.root}") from error
-        except OSError as error:  # some cluster file systems have no locks
-            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
-                raise
-        return file
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """A killed run leaves nothing to unlock."""
+        with Lease(self.record("any").parent / "leases", "run") as lease:
+            for holder in lease.others():
+                raise UserError(f"another run is writing to {self.root} ({holder})")
+            for folder in (self.root, self.feature("any").parent, self.record("any").parent):
+                remove_unfinished(folder)
+            yield
 
     def refuse_own_input(self, corpus: Corpus) -> None:
         if self.root.resolve() == folder_of(corpus.source).resolve() and (

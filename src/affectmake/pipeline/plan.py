@@ -22,8 +22,9 @@ from affectmake.pipeline.reading import Reading, Source, read_source
 from affectmake.pipeline.trials import plan_trials
 from affectmake.segmentation.archive import TRANSCRIPT
 from affectmake.settings import Setup
+from affectmake.store.claims import MODELS, Claim
 from affectmake.store.packs import Shelf
-from affectmake.store.recipes import FACE_TRACK, Clip, Feature, make_recipe
+from affectmake.store.recipes import FACE_TRACK, Clip, Feature, as_read, make_recipe
 from affectmake.weights.index import WeightsIndex, refusal
 from affectmake.weights.request import Weights, requests_of
 
@@ -44,6 +45,7 @@ class Plan:
     skipped: dict[str, str] = field(default_factory=dict)
     skipped_experiments: dict[str, str] = field(default_factory=dict)
     trials: list[Trial] = field(default_factory=list)
+    _read: dict[tuple[str, ...], list[str]] = field(default_factory=dict)
 
     @property
     def output(self) -> Output:
@@ -103,6 +105,26 @@ class Plan:
         ]
         return {feature.name: feature for feature in features if requests_of(feature.settings)}
 
+    @cached_property
+    def claims(self) -> dict[str, list[Claim]]:
+        """What it needs of the store. Until the utterances are known, that is whole folders."""
+        if self.reading.unheard:
+            folders = [*self.reading.used, *(own.folder for own in self.features.values())]
+            return {digest_of(folders): [Claim(folder, None) for folder in folders]}
+        claims = {
+            self.contents[n]: [Claim(f.folder, self.keys[n])] for n, f in self.features.items()
+        }
+        if heard := [Claim(*pair) for pair in self.reading.used.items()]:
+            claims[digest_of(heard)] = heard
+        if models := [Claim(str(trial.folder(Path())), None) for trial in self.trials]:
+            claims[MODELS + digest_of(models)] = models
+        return claims
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the corpus as features see it."""
+        return digest_of(self.inputs)
+
     def drops_faceless(self, name: str) -> bool:
         is_visual = self.features[name].extractor.modality == "face"
         return is_visual and self.setup.settings.drop_faceless
@@ -121,7 +143,9 @@ class Plan:
         if extractor.kind == "face" and name != FACE_TRACK:
             self.add_feature(FACE_TRACK)
         feature = self.features[name] = self.feature(name)
-        self.keys[name] = [feature.key(clip) for clip in self.clips]
+        if (reads := extractor.reads) not in self._read:
+            self._read[reads] = [as_read(inputs, reads) for inputs in self.inputs.values()]
+        self.keys[name] = list(map(feature.key, self.clips, self._read[reads]))
         dropping = ["drop_faceless"] if self.drops_faceless(name) else []
         self.contents[name] = digest_of([self.ids, self.keys[name], *dropping])
         return True

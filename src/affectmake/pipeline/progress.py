@@ -8,7 +8,6 @@ from pathlib import Path
 
 from affectmake.files import read_json, write_json
 
-REPORT_SECONDS = 1.0
 # A log file gets a line this often; a terminal's line is rewritten all the time.
 LOG_SECONDS = 30.0
 # Before this share is done, start-up is most of the time spent, and no estimate is sound.
@@ -23,8 +22,8 @@ def duration(seconds: float) -> str:
 
 
 class Reporter:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, pace: float) -> None:
+        self._path, self._pace = path, pace
         self._due = 0.0
         self._first: float | None = None  # a job that goes on after a kill starts part of the way
 
@@ -32,15 +31,15 @@ class Reporter:
         if time.monotonic() >= self._due or share >= 1:
             self._first = min(share, 1) if self._first is None else self._first
             write_json(self._path, {"share": min(share, 1), "first": self._first, "note": note})
-            self._due = time.monotonic() + REPORT_SECONDS
+            self._due = time.monotonic() + self._pace
 
 
 class Monitor(threading.Thread):
     """Shows each phase in turn. A phase maps its jobs' report files to their costs."""
 
-    def __init__(self, phases: Mapping[str, Mapping[Path, float]]) -> None:
+    def __init__(self, phases: Mapping[str, Mapping[Path, float]], pace: float) -> None:
         super().__init__(daemon=True)
-        self._phases = phases
+        self._phases, self._pace = phases, pace
         self._stopped = threading.Event()
 
     def stop(self) -> None:
@@ -52,7 +51,7 @@ class Monitor(threading.Thread):
         for title, costs in self._phases.items():
             started = logged = time.monotonic()
             share = 0.0
-            while share < 1 - 1e-9 and not self._stopped.wait(REPORT_SECONDS):
+            while share < 1 - 1e-9 and not self._stopped.wait(self._pace):
                 share, first, note = _read(costs)
                 now = time.monotonic()
                 line = progress_line(title, share, note, now - started, first)

@@ -30,7 +30,6 @@ class Publication:
     @classmethod
     def of(cls, plan: Plan) -> "Publication":
         store, corpus = plan.setup.store, plan.corpus
-        features = features_digest(plan)
         return cls(
             output=plan.output,
             ids=plan.ids,
@@ -43,9 +42,9 @@ class Publication:
                 for t in plan.trials
             ],
             max_lost=plan.setup.settings.max_lost,
-            features_digest=features,
+            features_digest=plan.digest,
             labels_digest=digest_of(
-                [features, [(u.split, u.video, u.labels) for u in corpus.utterances]]
+                [plan.digest, [(u.split, u.video, u.labels) for u in corpus.utterances]]
             ),
         )
 
@@ -63,10 +62,6 @@ class Publication:
         )
 
 
-def features_digest(plan: Plan) -> str:
-    return digest_of(plan.inputs)
-
-
 def publish(publication: Publication) -> None:
     output = publication.output
     results = Results(
@@ -75,8 +70,9 @@ def publish(publication: Publication) -> None:
     _remove_outdated(publication)
 
     found = list(publication.corpus_problems)
-    for name in publication.contents:
+    for name, contents in publication.contents.items():
         with FeatureFile(output.feature(name)) as file:
+            file.confirm(contents)
             found += [(i, p) for i, own in zip(file.ids, file.problems, strict=True) for p in own]
     found += [(id_, Problem(*problem)) for id_, problem in results.problems]
     problems = ProblemTable(publication.ids, publication.media, found)

@@ -1,6 +1,6 @@
 """The corpus as a run sees it: read, surveyed, and segmented as far as the store allows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from affectmake.corpus import read_corpus
@@ -28,6 +28,8 @@ class Reading:
     features: dict[str, Feature]
     uncut: list[Clip]
     untranscribed: list[Clip]
+    # The keys that it was read from, by their folder in the store.
+    used: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def unheard(self) -> list[Clip]:
@@ -69,6 +71,7 @@ class Source:
             features if can_transcribe else {Voice.name: features[Voice.name]},
             segmenter.uncut,
             segmenter.untranscribed,
+            archive.used,
         )
 
 

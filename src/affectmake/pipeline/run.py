@@ -1,10 +1,12 @@
 """One run, from the scheduler's side: plan it, hand over its jobs, watch them, and sum up."""
 
 import atexit
+import os
 import secrets
 import shutil
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 from affectmake.errors import UserError, listing
@@ -19,13 +21,18 @@ from affectmake.pipeline.plan import Plan, make_plan, replan
 from affectmake.pipeline.problems import ProblemTable, unreadable
 from affectmake.pipeline.progress import Monitor
 from affectmake.pipeline.publish import Publication
+from affectmake.pipeline.resources import disk_lines, request
 from affectmake.pipeline.summary import run_record, summarise
 from affectmake.settings import Setup
+from affectmake.store.claims import Claims
+from affectmake.store.packs import using
 from affectmake.weights.request import requests_of
 
 # Relative to the scheduler's working folder, so no character of OUT's name reaches a file pattern.
 SCRATCH = Path(".snakemake/affectmake")
 PHASES = {"segment": "Listening for speech", "extract": "Extracting features", "train": "Training"}
+# Seconds between reports of progress, on this machine and on a cluster.
+LOCAL_PACE, CLUSTER_PACE = 0.5, 10.0
 
 
 class Run:
@@ -36,9 +43,14 @@ class Run:
         self._output = Output(setup.settings.out)
         prefix = digest_of(str(self._output.root))[:8]
         self._folder = SCRATCH / f"{prefix}-{secrets.token_hex(4)}"
-        atexit.register(shutil.rmtree, self._folder.absolute(), ignore_errors=True)
+        self._pace = CLUSTER_PACE if setup.on_cluster else LOCAL_PACE
+        self._claims = Claims(setup.store, self._output.root)
+        atexit.register((held := ExitStack()).close)
+        held.callback(shutil.rmtree, self._folder.absolute(), ignore_errors=True)
         if for_real:
-            self._lock = self._output.lock()
+            held.enter_context(self._output.lock())
+            held.enter_context(using(setup.store, f"by a run into {self._output.root}"))
+            # Its jobs notice, and end.
             for left_by_a_kill in SCRATCH.glob(f"{prefix}-*"):
                 shutil.rmtree(left_by_a_kill, ignore_errors=True)
 
@@ -66,7 +78,12 @@ class Run:
 
     def hand_over(self) -> list[str]:
         """Outline the jobs for the scheduler, and name the files that it has to make."""
-        outline = frozen.write_outline(self._folder, self._jobs)
+        folder, cluster = self._folder, self._plan.setup.settings.cluster
+        outlines = {
+            f"{job.rule}/{job.name}": frozen.outline_of(folder, job, request(job, cluster))
+            for job in self._jobs
+        }
+        outline = frozen.write_outline(folder, outlines)
         # The outline exists already. With no file at all, Snakemake would still run its target.
         receipts = (frozen.job_file(self._folder, job, "done") for job in self._jobs[-1:])
         return [str(path) for path in (outline, *receipts)]
@@ -91,6 +108,7 @@ class Run:
         """Do all that can fail quickly before the first job starts."""
         self._announce("Will")
         self._memo.save()
+        self._claims.add(self._plan.claims)
         if not self.is_provisional:
             self._output.write_utterances(self._plan.corpus)
         if not self._jobs:
@@ -103,8 +121,10 @@ class Run:
         except UserError:
             problems.write(self._output.root / "problems.csv")
             raise
+        setup = self._plan.setup
+        pid = None if setup.on_cluster else os.getpid()
         for job in self._stage:
-            frozen.freeze(self._folder, job, self._plan.setup.settings.plugins)
+            frozen.freeze(self._folder, job, frozen.Origin(setup.settings.plugins, pid, self._pace))
 
     def watch(self) -> None:
         phases: dict[str, dict[Path, float]] = {}
@@ -112,13 +132,14 @@ class Run:
             if job.rule in PHASES:
                 report = frozen.job_file(self._folder, job, "progress")
                 phases.setdefault(PHASES[job.rule], {})[report] = job.cost
-        self._monitor = Monitor(phases)
+        self._monitor = Monitor(phases, self._pace)
         self._monitor.start()
 
     def finish(self) -> None:
         if self._jobs:
             self._end_jobs()
             remember(self._plan)
+        self._release_the_rest()
         record = run_record(self._plan, finished=True) | {
             "segmented": {what: number for what, number in self._heard.items() if number},
             "seconds": round(time.monotonic() - self._started, 1),
@@ -152,7 +173,8 @@ class Run:
         if self._stage:
             lines = explain_segmentation if self.is_provisional else explain
             steps = list(lines(self._plan)) or ["write the result tables from the cache"]
-            print(f"{verb}:", *steps, sep="\n  ", flush=True)
+            print(f"{verb}:", *steps, sep="\n  ")
+            print(*disk_lines(self._plan), sep="\n", flush=True)
         else:
             print("Nothing to do: all results are up to date.", flush=True)
 
@@ -161,6 +183,13 @@ class Run:
         reads = {part for feature in plan.features.values() for part in feature.extractor.reads}
         lost = unreadable(plan.ids, plan.clips, reads)
         return ProblemTable(plan.ids, self._publication.media, [*plan.reading.problems, *lost])
+
+    def _release_the_rest(self) -> None:
+        """Results that this run did not ask for, and left in place, keep their claims."""
+        output, plan = self._output, self._plan
+        others = set(output.feature_names()) - set(plan.features)
+        kept = [*plan.claims, *(output.feature_attributes(n).get("contents", "") for n in others)]
+        self._claims.keep_only(kept, not plan.trials and (output.root / "metrics.csv").exists())
 
     def _end_jobs(self) -> None:
         self._monitor.stop()

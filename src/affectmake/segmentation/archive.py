@@ -37,6 +37,8 @@ class Archive(ExitStack):
         super().__init__()
         self.features = features
         self._shelves = {n: self.enter_context(Shelf(store, f)) for n, f in features.items()}
+        # The keys that were asked for, by their folder in the store.
+        self.used: dict[str, list[str]] = {feature.folder: [] for feature in features.values()}
 
     def parts(self, name: str, clip: Clip) -> list[Clip] | None:
         """None while the speech that they depend on is unknown."""
@@ -56,6 +58,7 @@ class Archive(ExitStack):
         if name not in self.features or (parts := self.parts(name, clip)) is None:
             return None
         shelf, keys = self._shelves[name], [self.features[name].key(part) for part in parts]
+        self.used[self.features[name].folder] += keys
         if not all(key in shelf for key in keys):
             return None
         found = Found()

@@ -9,7 +9,7 @@ from typing import Any, Self
 import h5py
 import numpy as np
 
-from affectmake.errors import Problem
+from affectmake.errors import Problem, UserError
 from affectmake.extractors.base import Rows
 from affectmake.files import atomic
 
@@ -57,6 +57,11 @@ class FeatureFile:
     @cached_property
     def _datasets(self) -> dict[str, h5py.Dataset]:
         return dict(self._file)
+
+    def confirm(self, contents: str) -> None:
+        if self.attributes.get("contents") != contents:
+            name = self._file.filename
+            raise UserError(f"{name} changed during the run. Run the command again.")
 
     def times(self, index: int) -> np.ndarray:
         return self._datasets["times"][self.offsets[index] : self.offsets[index + 1]]

@@ -5,35 +5,57 @@ can share a store with no lock.
 """
 
 import json
+import os
 import secrets
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, Self
 
+import numpy as np
+
+from affectmake.errors import UserError
 from affectmake.extractors.base import Rows
+from affectmake.files import read_json, write_json
+from affectmake.lease import Lease
 from affectmake.store.feature_file import FeatureFile, write_feature_file
 from affectmake.store.recipes import Feature
 
-OPEN_PACKS = 32
+PACK_BYTES = 100 << 20
+OPEN_PACKS = 128
+INDEX = "index.json"
+# The folder in which runs say that they use the store, and the purpose that excludes them.
+LEASES, CLEANING = "leases", "cleaning"
 
 
-class _Place(NamedTuple):
-    pack: Path
-    position: int
-    length: int
+@contextmanager
+def using(store: Path, purpose: str) -> Iterator[None]:
+    """Keeps `affectmake clean` away."""
+    with Lease(store / LEASES, purpose) as lease:
+        if CLEANING in lease.others().values():
+            raise UserError(f"{store} is being cleaned. Try again when that is done.")
+        yield
 
 
-class Shelf:
-    """The stored utterances of one feature."""
+class Packs:
+    """The packs of one folder. An index spares opening those that have not changed."""
 
-    def __init__(self, store: Path, feature: Feature) -> None:
-        self._feature = feature
-        self._folder = store / "features" / f"{feature.extractor.name}-{feature.digest}"
-        self._open: OrderedDict[Path, FeatureFile] = OrderedDict()
-        self._places: dict[str, _Place] = {}
-        for pack in sorted(self._folder.glob("*.h5")):
-            self._index(pack)
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.damaged: list[Path] = []
+        self._open: OrderedDict[str, FeatureFile] = OrderedDict()
+        known = read_json(folder / INDEX)
+        self._index: dict[str, Any] = {}
+        for entry in sorted(os.scandir(folder), key=lambda e: e.name) if folder.is_dir() else ():
+            if entry.name.endswith(".h5") and (own := self._describe(entry, known.get(entry.name))):
+                self._index[entry.name] = own
+        self._is_indexed = self._index == known
+        self._places = {
+            key: (name, position)
+            for name, (_, keys, _) in reversed(self._index.items())
+            for position, key in enumerate(keys)
+        }
 
     def __enter__(self) -> Self:
         return self
@@ -46,19 +68,65 @@ class Shelf:
         return key in self._places
 
     def get(self, key: str) -> Rows:
-        place = self._places[key]
-        return self._pack(place.pack).rows(place.position)
+        name, position = self._places[key]
+        return self._pack(name).rows(position)
 
-    def put(self, entries: Mapping[str, Rows], columns: Sequence[str]) -> None:
+    def write(self, entries: Mapping[str, Rows], columns: Sequence[str], recipe: str) -> None:
         write_feature_file(
-            self._folder / f"{secrets.token_hex(12)}.h5",
+            self.folder / f"{secrets.token_hex(12)}.h5",
             list(entries),
             [len(rows.values) for rows in entries.values()],
             entries.values(),
             columns=columns,
-            has_tokens=self._feature.extractor.has_tokens,
-            attributes={"recipe": json.dumps(self._feature.recipe)},
+            has_tokens=next(iter(entries.values())).tokens is not None,
+            attributes={"recipe": recipe},
         )
+
+    def save_index(self) -> None:
+        if not self._is_indexed:
+            write_json(self.folder / INDEX, self._index)
+
+    def keys_by_pack(self) -> dict[Path, list[str]]:
+        """A key that two packs hold counts for one."""
+        return {
+            self.folder / name: [key for key in keys if self._places[key][0] == name]
+            for name, (_, keys, _) in self._index.items()
+        }
+
+    def entries_in(self, pack: Path) -> int:
+        return len(self._index[pack.name][1])
+
+    def _describe(self, entry: os.DirEntry, known: list[Any] | None) -> list[Any] | None:
+        """Its size and time, keys and lengths. A pack that cannot be read counts as absent."""
+        try:
+            stamp = [entry.stat().st_size, entry.stat().st_mtime_ns]
+            if known and known[0] == stamp:
+                return known
+            with FeatureFile(Path(entry.path)) as file:
+                return [stamp, file.ids, np.diff(file.offsets).tolist()]
+        except (OSError, KeyError) as error:
+            if not getattr(error, "errno", None):  # the content is at fault, and not the disk
+                self.damaged.append(Path(entry.path))
+            return None
+
+    def _pack(self, name: str) -> FeatureFile:
+        if name not in self._open:
+            self._open[name] = FeatureFile(self.folder / name)
+        self._open.move_to_end(name)
+        if len(self._open) > OPEN_PACKS:
+            self._open.popitem(last=False)[1].close()
+        return self._open[name]
+
+
+class Shelf(Packs):
+    """The stored utterances of one feature."""
+
+    def __init__(self, store: Path, feature: Feature) -> None:
+        super().__init__(store / feature.folder)
+        self._feature = feature
+
+    def put(self, entries: Mapping[str, Rows], columns: Sequence[str]) -> None:
+        self.write(entries, columns, json.dumps(self._feature.recipe))
 
     def merge(
         self, path: Path, keys: Mapping[str, str], attributes: Mapping[str, str], only_valid: bool
@@ -66,13 +134,13 @@ class Shelf:
         """Write the self-contained file of the utterances in `keys`, which maps ids to keys."""
         places = [self._places[key] for key in keys.values()]
         read = self._valid_rows if only_valid else self.get
-        lengths = [place.length for place in places]
+        lengths = [self._index[name][2][position] for name, position in places]
         write_feature_file(
             path,
             list(keys),
             [len(read(key).values) for key in keys.values()] if only_valid else lengths,
             map(read, keys.values()),
-            columns=self._pack(places[0].pack).columns,
+            columns=self._pack(places[0][0]).columns,
             has_tokens=self._feature.extractor.has_tokens,
             attributes={"recipe": json.dumps(self._feature.recipe), **attributes},
         )
@@ -83,20 +151,3 @@ class Shelf:
         assert rows.valid is not None
         kept = rows.valid if rows.valid.any() else slice(1)
         return Rows(rows.values[kept], rows.times[kept], rows.valid[kept], problems=rows.problems)
-
-    def _index(self, pack: Path) -> None:
-        try:
-            with FeatureFile(pack) as file:
-                keys, lengths = file.ids, (file.offsets[1:] - file.offsets[:-1]).tolist()
-        except (OSError, KeyError):
-            return  # a damaged pack counts as absent, and its utterances are computed again
-        for position, (key, length) in enumerate(zip(keys, lengths, strict=True)):
-            self._places.setdefault(key, _Place(pack, position, length))
-
-    def _pack(self, path: Path) -> FeatureFile:
-        if path not in self._open:
-            self._open[path] = FeatureFile(path)
-        self._open.move_to_end(path)
-        if len(self._open) > OPEN_PACKS:
-            self._open.popitem(last=False)[1].close()
-        return self._open[path]

@@ -1,6 +1,6 @@
 """Cache keys. A key holds all that a feature's values depend on, and nothing else."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
@@ -10,7 +10,7 @@ from typing import Any
 from affectmake.corpus.utterance import UNCUT, Region, Utterance
 from affectmake.errors import LOST, Problem
 from affectmake.extractors.base import Extractor
-from affectmake.files import digest_of
+from affectmake.files import canonical, digest_of, digest_of_text
 from affectmake.media.recordings import Recording
 from affectmake.registry import code_identity
 from affectmake.schema import Section
@@ -98,13 +98,23 @@ class Feature:
     def numbers(self) -> str:
         return self.recipe.get("numbers", "float32")
 
-    def key(self, clip: Clip) -> str:
-        inputs = clip.inputs()
-        parts = [self.digest, *(inputs[name] for name in self.extractor.reads)]
-        return digest_of([*parts, table.sha256] if (table := self.table_of(clip)) else parts)
+    @property
+    def folder(self) -> str:
+        """Within the store."""
+        return f"features/{self.extractor.name}-{self.digest}"
+
+    def key(self, clip: Clip, read: str | None = None) -> str:
+        """`read` is what `as_read` gives, for those who share it between features."""
+        read = read or as_read(clip.inputs(), self.extractor.reads)
+        table = f',"{own.sha256}"' if (own := self.table_of(clip)) else ""
+        return digest_of_text(f'["{self.digest}",{read}{table}]')
 
     def table_of(self, clip: Clip) -> Recording | None:
         return self.tables.get(clip.recording.path) if clip.recording and self.tables else None
+
+
+def as_read(inputs: Mapping[str, Any], reads: Sequence[str]) -> str:
+    return canonical([inputs[name] for name in reads])[1:-1]
 
 
 def code_of(extractor: type[Extractor]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from affectmake.training.loop import begin
 from affectmake.training.means import Means
 from affectmake.training.network import Network, cut_texts, fit, two_rates
 from affectmake.training.objectives import objective_for
+from affectmake.training.resume import Each
 from affectmake.training.targets import Example
 
 # Each utterance of context may add this many word pieces. The nearest ones are kept.
@@ -84,13 +85,13 @@ class BestNetwork(Network):
                 losses = losses + is_there * self.objective.losses(self.head(vector), labels)
         return losses
 
-    def settle(self, valid: Sequence[Example]) -> None:
+    def settle(self, valid: Sequence[Example], each: Each) -> None:
         """Gates favour what learns the training rows by heart. Validation shows what to trust."""
         if len(trust := self.fusion.trust) == 1:
             return
         parts = list(self.parts(valid))
-        with torch.no_grad():
-            vectors, present = map(torch.cat, zip(*map(self._vectors, parts), strict=True))
+        found = zip(*each("vectors", parts, self._vectors), strict=True)
+        vectors, present = (torch.cat([own.to(self.device) for own in kind]) for kind in found)
         labels = [example.label for part in parts for example in part]
         optimiser = torch.optim.Adam([trust.zero_().requires_grad_()], lr=TRUST_RATE)
         for _ in range(TRUST_STEPS):

@@ -13,7 +13,7 @@ from affectmake.files import atomic
 from affectmake.networks.sentiment import MultimodalAttention
 from affectmake.training.inputs import Standard, matrix_on_disk, standard_features
 from affectmake.training.lesson import HELD_OUT, Lesson, Outcome
-from affectmake.training.loop import Learner, Stage, begin, train
+from affectmake.training.loop import Learner, Stage, begin, run_pass, train
 from affectmake.training.network import padded, save_network
 from affectmake.training.objectives import Binned, Objective, objective_for
 from affectmake.training.sentiment_vectors import AudioVectors, Encoder, TextVectors
@@ -47,7 +47,7 @@ def fit_dff_atmf(lesson: Lesson, settings: Any) -> Outcome:
         span = (number * share, (number + 1) * share)
         stage = Stage(name, lesson.train, lesson.valid, schedule, span)
         stages[name] = train(encoder.to(device), stage, lesson)
-        vectors[name], standards[f"{name} vectors"] = _vectors(encoder, lesson)
+        vectors[name], standards[f"{name} vectors"] = _vectors(encoder, name, lesson)
 
     fusion = _Fusion(vectors, objective, settings).to(device)
     taught, chosen_on = (
@@ -106,12 +106,13 @@ def _videos(lesson: Lesson, splits: Sequence[str]) -> list[Video]:
 
 
 @torch.no_grad()
-def _vectors(encoder: Encoder, lesson: Lesson) -> tuple[np.ndarray, Standard]:
+def _vectors(encoder: Encoder, name: str, lesson: Lesson) -> tuple[np.ndarray, Standard]:
     """By row. Each split is batched alone, so that no other can change even its rounding."""
     vectors = matrix_on_disk(lesson, lesson.examples[-1].row + 1, encoder.width)
-    for split in ("train", *HELD_OUT):
-        for part in encoder.parts([e for e in lesson.examples if e.split == split]):
-            vectors[[example.row for example in part]] = encoder.vectors(part).cpu().numpy()
+    splits = ([e for e in lesson.examples if e.split == own] for own in ("train", *HELD_OUT))
+    parts = [part for examples in splits for part in encoder.parts(examples)]
+    found = run_pass(lesson, f"{name}-vectors", parts, encoder.vectors)
+    vectors[[example.row for part in parts for example in part]] = found.numpy()
     standard = Standard(encoder.width, (vectors[None, example.row] for example in lesson.train))
     for vector in vectors[:, None]:
         vector[:] = standard(vector, np.ones(1))

@@ -1,5 +1,6 @@
 """Features as models read them: standardised, and from HDF5 an utterance at a time."""
 
+import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -85,7 +86,9 @@ def matrix_on_disk(lesson: Lesson, rows: int, width: int) -> np.ndarray:
     if not width:  # an empty file cannot be mapped
         return np.zeros((rows, 0), np.float32)
     with tempfile.TemporaryFile(dir=lesson.folder) as file:
-        return np.asarray(np.memmap(file, np.float32, "w+", shape=(rows, width)))
+        if hasattr(os, "posix_fallocate"):  # or a full disk would show as a crash
+            os.posix_fallocate(file.fileno(), 0, 4 * rows * width)
+        return np.asarray(np.memmap(file, np.float32, "r+", shape=(rows, width)))
 
 
 def save_checkpoint(

@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from torch import nn
 from affectmake.errors import UserError
 from affectmake.networks.runtime import by_length, choose_device
 from affectmake.training.lesson import Lesson
-from affectmake.training.resume import Bookmark, Progress, changing_state
+from affectmake.training.resume import Bookmark, Each, Progress, changing_state
 from affectmake.training.schedule import Schedule
 
 WARM_UP = 0.1
@@ -42,7 +43,7 @@ class Learner(nn.Module):
     def parameter_groups(self) -> list[dict[str, Any]]:
         raise NotImplementedError
 
-    def settle(self, valid: Sequence[Any]) -> None:
+    def settle(self, valid: Sequence[Any], each: Each) -> None:
         """Make the choices that are left to validation. It comes before each epoch's score."""
 
     @property
@@ -101,8 +102,7 @@ def train(learner: Learner, stage: Stage, lesson: Lesson) -> dict[str, Any]:
             bookmark.save_if_due(progress)
             share = start + (end - start) * progress.step / (steps + 1)
             lesson.report(share, f"{stage.name}, epoch {epoch} of {schedule.epochs}")
-        _seed(lesson.seed, 0)
-        _end_epoch(learner, stage, progress)
+        _end_epoch(learner, stage, progress, partial(bookmark.each, progress), lesson.seed)
     if not progress.best_state:
         raise UserError("training diverged: the loss was never finite. Lower the learning rates.")
 
@@ -111,6 +111,14 @@ def train(learner: Learner, stage: Stage, lesson: Lesson) -> dict[str, Any]:
     learner.eval()
     _seed(lesson.seed, 0)
     return {"best_epoch": progress.best_epoch, "history": progress.history}
+
+
+def run_pass(
+    lesson: Lesson, name: str, parts: Iterable[Any], compute: Callable[[Any], torch.Tensor]
+) -> torch.Tensor:
+    """A trained network's rows for all parts. After a kill, this goes on too."""
+    bookmark = Bookmark(lesson.scratch / f"{name}.pt", nn.Module(), [])
+    return torch.cat(bookmark.each(bookmark.load(), name, parts, lambda part: compute(part).cpu()))
 
 
 class _Stepper:
@@ -170,13 +178,15 @@ def _is_over(progress: Progress, schedule: Schedule) -> bool:
     return epochs >= schedule.epochs or waited >= (schedule.patience or math.inf)
 
 
-def _end_epoch(learner: Learner, stage: Stage, progress: Progress) -> None:
+def _end_epoch(learner: Learner, stage: Stage, progress: Progress, each: Each, seed: int) -> None:
+    def losses(part: Sequence[Any]) -> torch.Tensor:
+        _seed(seed, 0)
+        return learner.losses(part).cpu()
+
     learner.eval()
-    learner.settle(stage.valid)
-    with torch.no_grad():
-        loss = (
-            torch.cat([learner.losses(part) for part in learner.parts(stage.valid)]).mean().item()
-        )
+    learner.settle(stage.valid, each)
+    loss = torch.cat(each("valid", learner.parts(stage.valid), losses)).mean().item()
+    progress.passes.clear()
     epoch, train_loss = len(progress.history) + 1, progress.loss_sum / max(progress.loss_count, 1)
     progress.history.append({"epoch": epoch, "train_loss": train_loss, "valid_loss": loss})
     progress.loss_sum, progress.loss_count = 0.0, 0

@@ -1,6 +1,7 @@
 """A network that predicts each utterance's label, and the steps from a lesson to its outcome."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ from affectmake.errors import Problem
 from affectmake.networks.runtime import padding_mask
 from affectmake.training.inputs import Standard, save_checkpoint
 from affectmake.training.lesson import Lesson, Outcome
-from affectmake.training.loop import Learner, Stage, train
+from affectmake.training.loop import Learner, Stage, run_pass, train
 from affectmake.training.objectives import Objective
-from affectmake.training.targets import Example, Label
+from affectmake.training.targets import Example
 
 
 class Network(Learner):
@@ -44,11 +45,14 @@ def fit(
         "stages": {"model": train(network, stage, lesson)},
     }
     save_network(network, standards, lesson)
-    predictions: dict[Example, Label] = {}
-    with torch.no_grad():
-        for part in network.parts(lesson.questions):
-            lesson.report(learnt + each * len(predictions), "predicting")
-            predictions |= zip(part, network.objective.predict(network(part)), strict=True)
+    parts = list(network.parts(lesson.questions))
+
+    def outputs(number: int) -> torch.Tensor:
+        lesson.report(learnt + (1 - learnt) * number / len(parts), "predicting")
+        return network(parts[number])
+
+    guesses = network.objective.predict(run_pass(lesson, "answers", range(len(parts)), outputs))
+    predictions = dict(zip(chain(*parts), guesses, strict=True))
     return Outcome([predictions[example] for example in lesson.questions], details)
 
 

@@ -3,7 +3,9 @@
 import math
 import pickle
 import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,8 @@ from affectmake.files import atomic
 from affectmake.hardware import release_memory
 
 SAVE_SECONDS = 45.0
+# `Bookmark.each`, for one stage's progress.
+Each = Callable[[str, Iterable[Any], Callable[[Any], Any]], list[Any]]
 
 
 @dataclass
@@ -26,6 +30,8 @@ class Progress:
     best_epoch: int = 0
     best_loss: float = math.inf
     best_state: dict[str, torch.Tensor] = field(default_factory=dict)
+    # The results so far of each pass that is under way.
+    passes: dict[str, list[Any]] = field(default_factory=dict)
 
 
 def changing_state(network: nn.Module) -> dict[str, torch.Tensor]:
@@ -58,6 +64,17 @@ class Bookmark:
             helpers = [helper.state_dict() for helper in self._helpers]
             self._save(progress, changing_state(self._network), helpers)
             release_memory()
+
+    def each(
+        self, progress: Progress, name: str, parts: Iterable[Any], compute: Callable[[Any], Any]
+    ) -> list[Any]:
+        """The tensors of each part, without computing again those from before a kill."""
+        done = progress.passes.setdefault(name, [])
+        for part in islice(parts, len(done), None):
+            with torch.no_grad():
+                done.append(compute(part))
+            self.save_if_due(progress)
+        return done
 
     def save_finished(self, progress: Progress) -> None:
         self._save(progress, {}, [])

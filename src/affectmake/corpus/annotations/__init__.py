@@ -9,6 +9,7 @@ from pathlib import Path
 
 from affectmake.corpus.annotations import subtitles, tiers
 from affectmake.corpus.annotations.cue import Cue
+from affectmake.corpus.cells import checked_time
 from affectmake.corpus.cutting import Segment
 from affectmake.corpus.utterance import Place, Utterance, folder_of
 from affectmake.errors import UserError, listing
@@ -80,7 +81,10 @@ def _parts(whole: Utterance, cues: list[Cue], file: str) -> list[Utterance]:
     parts = []
     seen: Counter[str] = Counter()
     for cue in sorted(cues):
-        part = whole.part(round(cue.start, 6), round(cue.end, 6), cue.text)
+        try:
+            part = whole.part(checked_time(cue.start), checked_time(cue.end), cue.text)
+        except ValueError as error:
+            raise UserError(f"{Place(file, cue.line)}: a time {error}") from error
         seen[part.id] += 1  # two people can speak in one span
         id_ = part.id if seen[part.id] == 1 else f"{part.id}-{seen[part.id]}"
         speaker = cue.speaker or whole.speaker

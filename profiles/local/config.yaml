@@ -1,0 +1,3 @@
+# This machine alone.
+cores: all
+scheduler: greedy

@@ -1,0 +1,111 @@
+"""What jobs ask a scheduler for, and the disk that a run needs. docs/clusters.md has the basis."""
+
+import math
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from affectmake.files import size_text
+from affectmake.models.trial import Trial
+from affectmake.pipeline.jobs import ExtractJob, Job, MergeJob, SegmentJob, Share, TrainJob
+from affectmake.pipeline.plan import Plan
+from affectmake.settings import Cluster
+from affectmake.store.recipes import FACE_TRACK, MAX_SECONDS, Feature
+
+# Over what was measured. Each retry adds as much again.
+MORE_MEMORY, MORE_TIME = 1.3, 3
+# For imports from a busy network file system.
+START_MINUTES = 10
+# A guess, until it is measured.
+GPU_SPEEDUP = 10
+PLAIN_MB, TORCH_MB, GPU_MB = 900, 1500, 3000
+# As multiples of the weights' files: to run a network, and to fine-tune it.
+RUNNING, TUNING = 2.5, 8
+# Seconds on one core for an utterance and an epoch, with a text encoder and without.
+TUNING_SECONDS, TRAINING_SECONDS = 0.2, 0.1
+ENCODER_BYTES, NETWORK_BYTES = 500e6, 30e6
+
+
+def request(job: Job, cluster: Cluster) -> dict[str, Any]:
+    """For the first attempt."""
+    megabytes, seconds = _estimate(job)
+    speed = GPU_SPEEDUP if job.uses_gpu else math.sqrt(job.threads)
+    return {
+        "mem_mb": round(MORE_MEMORY * (megabytes + GPU_MB * job.uses_gpu)),
+        "runtime": math.ceil(START_MINUTES + MORE_TIME * seconds / speed / 60),
+        "max_runtime": cluster.max_minutes,
+        "gpu": int(job.uses_gpu),
+        "slurm_partition": (job.uses_gpu and cluster.gpu_partition) or cluster.partition,
+        "slurm_account": cluster.account,
+    }
+
+
+def _estimate(job: Job) -> tuple[float, float]:
+    """Peak megabytes, and seconds on one core."""
+    match job:
+        case SegmentJob():
+            return TORCH_MB + RUNNING * _weights_mb(job, job.features), job.cost
+        case ExtractJob():
+            return max(_share_mb(job, share) for share in job.shares), job.cost
+        case MergeJob():
+            entries = sum(len(keys) for _, keys, _ in job.files)
+            return PLAIN_MB + entries / 1000, entries / 100
+        case TrainJob():
+            megabytes, seconds = zip(*(_training(job, trial) for trial in job.trials), strict=True)
+            return max(megabytes), sum(seconds)
+    return PLAIN_MB, 0
+
+
+def _share_mb(job: Job, share: Share) -> float:
+    """The pictures of an utterance's faces are held together, at up to 1 MB each."""
+    frames = 0.0
+    if track := share.features.get(FACE_TRACK):
+        longest = min(max(clip.seconds for clip, _ in share.clips), MAX_SECONDS)
+        frames = longest * track.recipe["settings"]["fps"]
+    has_torch = track or any(own.extractor.is_network for own in share.features.values())
+    return (
+        (TORCH_MB if has_torch else PLAIN_MB) + RUNNING * _weights_mb(job, share.features) + frames
+    )
+
+
+def _training(job: Job, trial: Trial) -> tuple[float, float]:
+    utterances = len(trial.fold.examples)
+    if not trial.model.is_iterative:
+        return PLAIN_MB + utterances / 25, utterances * len(trial.features) / 100
+    encoder = _weights_mb(job, [trial.encoder.name] if trial.encoder else [])
+    each = TUNING_SECONDS if trial.encoder else TRAINING_SECONDS
+    return TORCH_MB + TUNING * encoder + utterances / 25, each * trial.cost
+
+
+def _weights_mb(job: Job, names: Iterable[str]) -> float:
+    files = (file for name in names if name in job.weights for file in job.weights[name].files())
+    return sum(file.stat().st_size for file in files) / 1e6
+
+
+def disk_lines(plan: Plan) -> Iterator[str]:
+    """One for each disk that the run writes to."""
+    features, store, out = plan.features, plan.setup.store, plan.output.root
+    stored = sum(_bytes(plan, features[name], rows) for name, rows in plan.missing.items())
+    merged = sum(_bytes(plan, features[name], range(len(plan.ids))) for name in plan.unmerged)
+    models = [
+        ENCODER_BYTES if trial.encoder else NETWORK_BYTES * trial.model.is_iterative
+        for trial in plan.untrained
+    ]
+    # While it trains, a model keeps its optimiser's state and its best epoch, and replaces them.
+    stored += sum(models) + 8 * max(models, default=0)
+    disks: dict[int, list[tuple[Path, float]]] = defaultdict(list)
+    for folder, size in ((out, merged), (store, stored)):
+        existing = next(path for path in (folder, *folder.parents) if path.exists())
+        disks[existing.stat().st_dev].append((existing, size))
+    for own in disks.values():
+        needed, free = sum(size for _, size in own), shutil.disk_usage(own[0][0]).free
+        line = f"about {size_text(needed)} of disk space at {own[0][0]}, of {size_text(free)} free"
+        yield f"It needs {line}." if needed < free else f"WARNING: it needs {line}."
+
+
+def _bytes(plan: Plan, feature: Feature, rows: Iterable[int]) -> float:
+    seconds = sum(min(plan.clips[row].seconds, MAX_SECONDS) for row in rows)
+    rate = plan.setup.settings.video.fps if feature.extractor.modality == "face" else 1
+    return 4 * feature.extractor.density * rate * seconds
