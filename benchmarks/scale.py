@@ -62,10 +62,10 @@ def planning(folder, times):
     (folder / "cheap.py").write_text(CHEAP)
     run = ["-m", "affectmake", "run", corpus, "-o", out, "--features", "cheap"]
     run += ["--set", f"plugins=[{folder / 'cheap.py'}]", "--set", "train.models=[majority]"]
-    for title in ("cold", "idle", "one video added"):
+    for title in ("cold", "idle", "idle, through Snakemake", "one video added"):
         if title == "one video added":
             write_corpus(corpus, times * VIDEOS + 1)
-        cost = timed(*run)
+        cost = timed(*run, *["--", "--cores=2"] * title.endswith("Snakemake"))
         jobs = ", ".join(f"{name} {job['seconds']}" for name, job in jobs_of(out).items())
         print(f"{title}: {cost.seconds:.1f} s, {cost.peak_mb} MB in all; {jobs}", flush=True)
 

@@ -9,6 +9,7 @@ from functools import cache
 from snakemake.settings.types import DeploymentMethod
 
 from affectmake.errors import one_message
+from affectmake.hardware import tune_process
 from affectmake.pipeline.environment import pin_environment
 from affectmake.pipeline.frozen import read_outline
 from affectmake.pipeline.run import SCRATCH, Run
@@ -31,6 +32,7 @@ def this_run():
     if for_real and workflow.local_exec:
         # The timer behind this limit on submissions would hold up the run's end for a second.
         workflow.scheduling_settings.max_jobs_per_timespan = None
+    tune_process()
     with one_message():
         setup = replace(load_setup([config]), on_cluster=for_real and not workflow.local_exec)
         run = Run(setup, workflow.resource_settings.cores or 1, for_real)

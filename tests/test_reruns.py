@@ -147,7 +147,7 @@ def test_package_reinstalled_and_idle_run_needs_no_torch(project, tmp_path):
     for name in ("Snakefile", "config.yaml"):
         shutil.copyfile(ROOT / name, package / "workflow" / name)
     (site / "torch.py").write_text("raise SystemExit('torch was imported')")
-    project.assert_idle(env=os.environ | {"PYTHONPATH": str(site)})
+    assert project.run("--", "--cores=1", env=os.environ | {"PYTHONPATH": str(site)}) == ({}, [])
     assert str(package) in max((project.out / ".snakemake" / "log").iterdir()).read_text()
 
 

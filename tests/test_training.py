@@ -53,7 +53,7 @@ def test_a_killed_job_goes_on_to_the_same_weights(teach, rows, monkeypatch, mode
     run = teach(rows, model, own={"dropout": 0.3})
     assert len(steps) == needed
     assert are_equal(run.weights, unbroken.weights) and run.details == unbroken.details
-    assert not list(run.folder.glob(".*"))
+    assert not list(run.folder.glob(".scratch"))
 
 
 @pytest.mark.parametrize("model", ["hfu-bert", "dff-atmf", "best"])

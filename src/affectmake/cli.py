@@ -149,15 +149,17 @@ def _require(corpus: Path) -> None:
 
 def _run(args: argparse.Namespace) -> None:
     from affectmake.engine import launch
+    from affectmake.hardware import release_memory, tune_process
+    from affectmake.pipeline.run import Run
 
     _require(args.corpus)
-    setup = _setup(args)
+    tune_process()
+    setup = replace(_setup(args), on_cluster=args.profile not in (None, "local"))
     if args.dry_run and not args.snakemake:
-        from affectmake.pipeline.run import Run
-
-        setup = replace(setup, on_cluster=args.profile == "slurm")
         Run(setup, cores=1, for_real=False).preview()
-    else:
+    elif args.snakemake or not Run.finish_if_idle(setup):
+        gc.collect()
+        release_memory()
         launch(setup, [*args.snakemake, *(["--dry-run"] * args.dry_run)], args.profile)
 
 

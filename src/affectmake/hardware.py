@@ -80,7 +80,7 @@ def die_with_parent() -> None:
 
 
 def tune_process() -> None:
-    """For a process that runs one job."""
+    """For a process that plans a run, or runs one job."""
     gc.set_threshold(100_000)  # at the usual 700, collections take a quarter of the imports' time
     if platform.libc_ver()[0] == "glibc":
         # By default each large tensor is mapped afresh, and page faults take a third of the time.

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 
 from affectmake.corpus.utterance import MAX_HOURS, Region
 
@@ -28,6 +29,7 @@ def is_no_number(cell: str) -> bool:
     return cell.lower() in _NO_NUMBER
 
 
+@lru_cache(4096)
 def as_number(cell: str) -> float | None:
     """The number in a cell, with a decimal point or comma; None if it holds something else."""
     cell = cell.replace("\N{MINUS SIGN}", "-")

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -23,6 +24,8 @@ from affectmake.files import digest_of
 from affectmake.tables import Row
 
 Mistakes = list[tuple[Place, str]]
+# A file, and the name that ids take from it.
+Located = tuple[Path | None, str]
 
 _KNOWN = dict.fromkeys((*COLUMNS, AUDIO_FILE), "")
 _DIGITS = re.compile(r"([0-9]{1,100})")
@@ -41,7 +44,8 @@ def parse_rows(source: Path, rows: list[Row]) -> list[Utterance]:
         raise UserError(f"{source} has no rows under its header")
     errors: Mistakes = []
     folder = folder_of(source)
-    utterances = _name_text_rows([_parse(row, folder, errors) for row in rows])
+    locate = cache(partial(_locate, folder))
+    utterances = _name_text_rows([_parse(row, folder, locate, errors) for row in rows])
     refuse(source, errors + duplicates(utterances) + words_among_numbers(utterances, "label"))
     if is_numeric(utterances, "label"):
         for utterance in utterances:
@@ -52,7 +56,11 @@ def parse_rows(source: Path, rows: list[Row]) -> list[Utterance]:
 def in_order(source: Path, utterances: list[Utterance]) -> list[Utterance]:
     refuse(source, duplicates(utterances))
     videos = {name: n for n, name in enumerate(sorted({u.video for u in utterances}, key=_natural))}
-    return sorted(utterances, key=lambda u: (videos[u.video], u.start, _natural(u.id)))
+    ties = Counter((u.video, u.start) for u in utterances)
+    return sorted(
+        utterances,
+        key=lambda u: (videos[u.video], u.start, ties[u.video, u.start] > 1 and _natural(u.id)),
+    )
 
 
 def refuse(source: Path, errors: Mistakes) -> None:
@@ -80,7 +88,7 @@ def words_among_numbers(utterances: list[Utterance], column: str) -> Mistakes:
     ]
 
 
-def _parse(row: Row, folder: Path, errors: Mistakes) -> Utterance:
+def _parse(row: Row, folder: Path, locate: Callable[[str], Located], errors: Mistakes) -> Utterance:
     given = _KNOWN | row.cells
     place = Place(str(row.file.relative_to(folder)) if row.file else "", row.line)
     mistakes = []
@@ -108,30 +116,30 @@ def _parse(row: Row, folder: Path, errors: Mistakes) -> Utterance:
         mistakes.append("it has neither media nor text")
     errors += ((place, mistake) for mistake in mistakes)
 
-    media, sound = (_relative(given[column], folder) for column in ("media", AUDIO_FILE))
-    recording = str(media).removesuffix(media.suffix) if media else ""
+    media, recording = locate(given["media"])
     return Utterance(
         id=given["id"] or (recording and recording + span_name(start, end)),
-        media=folder / media if media else None,
+        media=media,
         start=start,
         video=given["video"] or recording or given["id"],
         speaker=given["speaker"],
         text=" ".join(given["text"].split()),
         labels={c: cell for c, cell in given.items() if c == "label" or c not in _KNOWN},
-        audio_file=folder / sound if sound else None,
+        audio_file=locate(given[AUDIO_FILE])[0],
         is_uncut=is_uncut,
         place=place,
         **parsed,
     )
 
 
-def _relative(cell: str, folder: Path) -> PurePosixPath | None:
+def _locate(folder: Path, cell: str) -> Located:
     if not cell:
-        return None
+        return None, ""
     # A manifest made on Windows still has to work on the cluster.
     is_windows = "\\" in cell and not (folder / cell).exists()
     path = PurePosixPath(cell.replace("\\", "/") if is_windows else cell)
-    return path.relative_to(folder) if path.is_absolute() and path.is_relative_to(folder) else path
+    path = path.relative_to(folder) if path.is_relative_to(folder) else path
+    return folder / path, str(path).removesuffix(path.suffix)
 
 
 def _name_text_rows(utterances: list[Utterance]) -> list[Utterance]:

@@ -12,7 +12,7 @@ TRAIN_BELOW, VALID_BELOW = 0.7, 0.85
 
 def assign_splits(utterances: list[Utterance]) -> list[Utterance]:
     """Split by speaker, else by video. A name alone decides, so growth moves nobody."""
-    draws = {group: int(digest_of(group), 16) / 16**32 for group in map(_group, utterances)}
+    draws = {group: int(digest_of(group), 16) / 16**32 for group in set(map(_group, utterances))}
     members: dict[str, list[str]] = {split: [] for split in SPLITS}
     for group in sorted(draws, key=draws.__getitem__):
         members[SPLITS[(draws[group] >= TRAIN_BELOW) + (draws[group] >= VALID_BELOW)]].append(group)

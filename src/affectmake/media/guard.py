@@ -5,6 +5,7 @@ starts once more with that stream refused. Being killed, or waiting for a disk, 
 against a file.
 """
 
+import gc
 import mmap
 import os
 import pickle
@@ -94,9 +95,11 @@ class _Child:
         self._note, self._stuck = mmap.mmap(-1, _NOTE.size), (-1, 0.0)
         self._answer = tempfile.TemporaryFile()  # noqa: SIM115
         sys.stdout.flush()
+        gc.freeze()  # a child that collected our decoders would wait for threads that it lacks
         self._pid = os.fork()
         if not self._pid:
             self._serve()
+        gc.unfreeze()
 
     def is_done(self) -> bool:
         if (status := self._poll()) is None:

@@ -38,14 +38,15 @@ LOCAL_PACE, CLUSTER_PACE = 0.5, 10.0
 class Run:
     """Planning changes nothing in the output folder unless `for_real`."""
 
-    def __init__(self, setup: Setup, cores: int, for_real: bool) -> None:
+    def __init__(self, setup: Setup, cores: int, for_real: bool, may_fetch: bool = True) -> None:
         self._started = time.monotonic()
         self._output = Output(setup.settings.out)
         prefix = digest_of(str(self._output.root))[:8]
         self._folder = SCRATCH / f"{prefix}-{secrets.token_hex(4)}"
         self._pace = CLUSTER_PACE if setup.on_cluster else LOCAL_PACE
         self._claims = Claims(setup.store, self._output.root)
-        atexit.register((held := ExitStack()).close)
+        held = self._held = ExitStack()
+        atexit.register(held.close)
         held.callback(shutil.rmtree, self._folder.absolute(), ignore_errors=True)
         if for_real:
             held.enter_context(self._output.lock())
@@ -57,9 +58,22 @@ class Run:
         self._memo = FileMemo(setup.store / "files.json")
         self._cores = cores
         self._jobs: list[Job] = []
-        self._take(make_plan(setup, self._memo, may_fetch=for_real))
+        self._take(make_plan(setup, self._memo, for_real and may_fetch))
         reading = self._plan.reading
         self._heard = {"cut": len(reading.uncut), "transcribed": len(reading.untranscribed)}
+
+    @classmethod
+    def finish_if_idle(cls, setup: Setup) -> bool:
+        """Spares starting a scheduler for nothing. It looks only where that is likely."""
+        last = read_json(setup.settings.out / "run.json")
+        if not (last.get("finished") and last["settings"] == setup.dump()):
+            return False
+        run = cls(setup, cores=1, for_real=True, may_fetch=False)
+        with run._held:
+            run._memo.save()
+            if not run._jobs:
+                run.prepare()
+        return not run._jobs
 
     @property
     def name(self) -> str:

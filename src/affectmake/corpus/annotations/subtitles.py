@@ -30,7 +30,11 @@ def read(path: Path, _: Segment) -> list[Cue]:
     shown: tuple[float, str] | None = None
     for number, timing, body in _blocks(lines, is_vtt=path.suffix.lower() == ".vtt"):
         match = _TIMING.fullmatch(timing)
-        start, end = (parse_time(time) or 0.0 for time in (match.groups() if match else ("", "")))
+        try:
+            start, end = (parse_time(t) or 0.0 for t in (match.groups() if match else ("", "")))
+        except ValueError as error:
+            errors.append(f"line {number}: a time {error}")
+            continue
         if not match or end < start:
             errors.append(f"line {number}: '{timing}' is not a start and a later end")
             continue
