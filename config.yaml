@@ -36,6 +36,15 @@ transcript:
   model: openai/whisper-small # any Whisper, by its hub name or folder
   language: auto # or a code or a name, such as de or german
 
+speakers: # of the recordings that are cut by listening
+  find: true # false leaves `speaker` blank, and does not cut at turns
+  count: null # in each recording; null means as many as are heard
+  keep: all # or most-talk, not-recurring, left, right, top, bottom, channel-0, channel-1, ...
+study:
+  participants: null # a table with a row for each participant or recording
+  key: null # its column of names; null means participant, recording, id or the like
+  ratings: null # a table of labels for some utterances, with their ids or times
+
 video:
   fps: 5 # frames read per second
   min_face: 0.08 # the smallest face looked for, as a share of the picture's shorter side
@@ -77,7 +86,9 @@ words:
 train:
   models: [hfu-bert] # or dff-atmf, best
   baselines: [majority, probe] # trained beside any model, with one more probe for each feature
-  targets: [label] # columns of the corpus, each with a model of its own
+  targets: [label] # columns of the corpus
+  joint: true # a network learns all targets at once; false trains one for each
+  loss: mae # of numbers; or ccc
   seeds: [0]
   task: auto # numbers are regressed and words classified; or regression, classification
   epochs: null # null means the model's own, here and in the next two

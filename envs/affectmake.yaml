@@ -25,6 +25,7 @@ dependencies:
       - pydantic>=2.9
       - pyyaml>=6
       - requests>=2.32
+      - resemblyzer==0.1.4
       - safetensors>=0.5
       - scikit-learn>=1.6
       - scipy>=1.13

@@ -24,7 +24,7 @@ def test_validation_chooses_the_epoch_and_ends_training(teach, rows):
     """With validation labels turned round, the more is learnt, the worse the epoch."""
     turned = [row | {"label": -row["label"]} if row["split"] == "valid" else row for row in rows]
     run = teach(turned, "hfu-bert", train={"epochs": 50, "patience": 8})
-    stage, spread = run.details["stages"]["model"], run.details["objective"]["spread"]
+    stage, spread = run.details["stages"]["model"], run.details["objective"][0]["spread"]
     losses = [spread * epoch["valid_loss"] for epoch in stage["history"]]
     assert len(losses) == stage["best_epoch"] + 8 and losses[-1] > min(losses) + 0.2
     assert run.score("mae", "valid") == pytest.approx(min(losses), abs=1e-5)

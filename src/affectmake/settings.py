@@ -17,6 +17,7 @@ from affectmake.layers import stack_layers
 from affectmake.models.base import Model, Needs, Offer
 from affectmake.registry import discover
 from affectmake.schema import AbsolutePath, Name, Section, Several
+from affectmake.segmentation.roles import Roles
 from affectmake.segmentation.transcript import Transcript
 from affectmake.training.folds import Splitting
 from affectmake.training.schedule import Schedule
@@ -29,6 +30,8 @@ class Protocol(Section):
 
     targets: Several[str] = Field(min_length=1)
     seeds: Several[Annotated[int, Field(ge=0, lt=2**32)]] = Field(min_length=1)
+    joint: bool
+    loss: Literal["mae", "ccc"]
     task: Literal["auto", "regression", "classification"]
     epochs: int | None = Field(ge=1)
     batch_size: int | None = Field(ge=1)
@@ -52,6 +55,12 @@ class Cluster(Section):
     job_minutes: float = Field(gt=0)
     max_jobs: int = Field(ge=1, le=10_000)
     max_minutes: int = Field(ge=1)
+
+
+class Study(Section):
+    participants: AbsolutePath | None
+    key: str | None
+    ratings: AbsolutePath | None
 
 
 class Plugins(Section):
@@ -78,6 +87,8 @@ class Settings(Plugins):
     experiments: dict[Name, dict[str, Any]]
     segment: Segment
     transcript: Transcript.Settings
+    speakers: Roles
+    study: Study
     video: Video
     train: Train
 

@@ -36,14 +36,15 @@ def column_name(cell: str) -> str:
     return "_".join(cell.lower().split())
 
 
-def read_table(path: Path, expected: Collection[str]) -> list[Row]:
+def read_table(path: Path, expected: Collection[str], advice: str = "") -> list[Row]:
     """The rows under the header, which is the line that names most of the `expected` columns."""
     refuse_huge(path)
     is_workbook = path.suffix.lower() == ".xlsx"
     lines = _read_workbook(path) if is_workbook else _read_delimited(path, expected)
     top = [_named(cells, expected) for _, cells in lines[:HEADER_WITHIN]]
     if not any(top):
-        raise UserError(f"{path} has no header line with any of the columns {', '.join(expected)}")
+        columns = ", ".join(dict.fromkeys(expected))
+        raise UserError(f"{path} has no header line with any of the columns {columns}.{advice}")
     (header_line, header), *body = lines[top.index(max(top)) :]
     names = [column_name(cell) for cell in header]
     if twice := sorted({name for name in names if name and names.count(name) > 1}):

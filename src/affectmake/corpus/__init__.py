@@ -20,9 +20,11 @@ def read_corpus(path: Path, segment: Segment | None = None) -> Corpus:
         if source := layout.find(path):
             found = list(layout.read(source))
             notes = [item for item in found if isinstance(item, str)]
-            utterances = parse_rows(source, [item for item in found if isinstance(item, Row)])
+            rows = [item for item in found if isinstance(item, Row)]
+            utterances = parse_rows(source, rows)
             utterances = apply_annotations(source, utterances, segment or Segment(), notes)
-            return Corpus(source, layout.NAME, in_order(source, utterances), notes)
+            has_split = any(row.cells.get("split") for row in rows)
+            return Corpus(source, layout.NAME, in_order(source, utterances), has_split, notes)
     looked_for = [f"{layout.NAME}: {layout.LOOKS_FOR}" for layout in layouts]
     raise UserError(
         listing(f"{path} is in no layout that affectmake reads. Looked for", looked_for)

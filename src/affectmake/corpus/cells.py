@@ -4,7 +4,7 @@ import math
 import re
 from functools import lru_cache
 
-from affectmake.corpus.utterance import MAX_HOURS, Region
+from affectmake.corpus.utterance import MAX_HOURS, NOWHERE, Region
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)")
@@ -17,6 +17,7 @@ _SPLITS = {
     **dict.fromkeys(["test", "testing"], "test"),
 }
 _REGIONS = {
+    "none": NOWHERE,
     "left": (0.0, 0.0, 0.5, 1.0),
     "right": (0.5, 0.0, 1.0, 1.0),
     "top": (0.0, 0.0, 1.0, 0.5),
@@ -74,9 +75,7 @@ def parse_region(cell: str) -> Region | None:
         case [float(left), float(top), float(right), float(bottom)]:
             if 0 <= left < right <= 1 and 0 <= top < bottom <= 1:
                 return left, top, right, bottom
-    raise ValueError(
-        "is not left, right, top, bottom, or four shares of the picture: left top right bottom"
-    )
+    raise ValueError("is not left, right, top, bottom, none, or four shares: left top right bottom")
 
 
 def parse_channel(cell: str) -> int | None:

@@ -1,7 +1,8 @@
 """From the times of speech and of words to utterances: cut at pauses and at sentence ends."""
 
+import math
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple, Self
@@ -51,6 +52,24 @@ def cut(speech: Sequence[Span], words: Sequence[Timed] | None, rules: Segment) -
     units = _pieces(speech, rules) if words is None else _stretched(words, speech, rules.pause)
     groups = [part for group in _grouped(units, rules) for part in _shortened(group, rules)]
     return list(_padded([Timed(g[0].start, g[-1].end, text_of(g)) for g in groups]))
+
+
+def cut_turns(
+    speech: Sequence[Span], words: Sequence[Timed] | None, turns: Sequence[Span], rules: Segment
+) -> Iterator[list[Timed]]:
+    """The utterances of each turn. None reaches into the next turn."""
+    borders = [round((before[1] + after[0]) / 2, 2) for before, after in pairwise(turns)]
+    spoken: list[list[Span]] = [[] for _ in turns]
+    said: list[list[Timed]] = [[] for _ in turns]
+    edges = list(pairwise([0, *borders, math.inf]))
+    for start, end in speech:
+        for turn in range(bisect_right(borders, start), bisect_left(borders, end) + 1):
+            spoken[turn].append((max(start, edges[turn][0]), min(end, edges[turn][1])))
+    for word in words or ():
+        said[bisect_right(borders, (word.start + word.end) / 2)].append(word)
+    for (first, last), own, heard in zip(edges, spoken, said, strict=True):
+        found = cut(own, None if words is None else heard, rules) if own else []
+        yield [Timed(max(start, first), min(end, last), text) for start, end, text in found]
 
 
 def text_of(words: Sequence[Timed]) -> str:

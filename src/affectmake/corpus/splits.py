@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from affectmake.corpus.utterance import SPLITS, Utterance
+from affectmake.corpus.utterance import PARTICIPANT, SPLITS, Utterance
 from affectmake.errors import Problem
 from affectmake.files import digest_of
 
@@ -11,7 +11,7 @@ TRAIN_BELOW, VALID_BELOW = 0.7, 0.85
 
 
 def assign_splits(utterances: list[Utterance]) -> list[Utterance]:
-    """Split by speaker, else by video. A name alone decides, so growth moves nobody."""
+    """By participant, else speaker, else video. A name alone decides, so growth moves nobody."""
     draws = {group: int(digest_of(group), 16) / 16**32 for group in set(map(_group, utterances))}
     members: dict[str, list[str]] = {split: [] for split in SPLITS}
     for group in sorted(draws, key=draws.__getitem__):
@@ -26,21 +26,25 @@ def assign_splits(utterances: list[Utterance]) -> list[Utterance]:
 
 
 def find_leaks(utterances: list[Utterance]) -> list[tuple[str, Problem]]:
-    """The held-out utterances whose speaker or video is also in another split."""
+    """The held-out utterances whose speaker, video or participant is also in another split."""
     splits: dict[tuple[str, str], set[str]] = defaultdict(set)
     for utterance in utterances:
-        for column in ("speaker", "video"):
-            if utterance.split and (name := getattr(utterance, column)):
+        for column, name in _owners(utterance):
+            if utterance.split and name:
                 splits[column, name].add(utterance.split)
     leaks = []
     for utterance in utterances:
-        for column in ("speaker", "video"):
-            shared = sorted(splits[column, getattr(utterance, column)])
+        for column, name in _owners(utterance):
+            shared = sorted(splits[column, name])
             if utterance.split in ("valid", "test") and len(shared) > 1:
                 text = f"its {column} is in {' and '.join(shared)}"
                 leaks.append((utterance.id, Problem("leakage", text)))
     return leaks
 
 
+def _owners(u: Utterance) -> tuple[tuple[str, str], ...]:
+    return ("speaker", u.speaker), ("video", u.video), (PARTICIPANT, u.labels.get(PARTICIPANT, ""))
+
+
 def _group(utterance: Utterance) -> str:
-    return utterance.speaker or utterance.video
+    return utterance.labels.get(PARTICIPANT) or utterance.speaker or utterance.video

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from affectmake.errors import MOST_LISTED, count
+from affectmake.errors import MOST_LISTED, Problem, count
 
 COLUMNS = (
     "id",
@@ -23,6 +23,8 @@ COLUMNS = (
 )
 # A column that only corpora with such files have.
 AUDIO_FILE = "audio_file"
+# A column that keeps a person's recordings together, in splits, folds and intervals.
+PARTICIPANT = "participant"
 # In `start`, it asks for the recording to be cut into utterances.
 UNCUT = "auto"
 # Of a recording, and so of any time.
@@ -31,6 +33,8 @@ SPLITS = ("train", "valid", "test")
 
 # Left, top, right and bottom, as shares of the upright picture.
 Region = tuple[float, float, float, float]
+# The speaker is not in the picture.
+NOWHERE: Region = (0.0, 0.0, 0.0, 0.0)
 
 
 class Place(NamedTuple):
@@ -65,6 +69,11 @@ class Utterance:
     is_uncut: bool = False
     place: Place = field(default=Place("", 0))
 
+    @property
+    def group(self) -> str:
+        """Its utterances are alike, and so are held out together."""
+        return self.labels.get(PARTICIPANT) or self.video
+
     def part(self, start: float, end: float | None, text: str) -> "Utterance":
         """One of the utterances that an uncut recording holds."""
         id_ = self.id + span_name(start, end)
@@ -83,7 +92,7 @@ class Utterance:
             "speaker": self.speaker,
             "text": self.text,
             "split": self.split,
-            "region": " ".join(map(str, self.region or ())),
+            "region": "none" if self.region == NOWHERE else " ".join(map(str, self.region or ())),
             "channel": "" if self.channel is None else str(self.channel),
             AUDIO_FILE: str(self.audio_file or ""),
         }
@@ -106,8 +115,15 @@ class Corpus:
     source: Path
     layout: str
     utterances: list[Utterance]
+    has_own_split: bool
     # What the reader left out or passed over.
     notes: list[str]
+    # Problems of what is no utterance, such as a table's row that fits none, under its name.
+    doubts: list[tuple[str, Problem]] = field(default_factory=list)
+    # The columns that hold one value for each participant or video, and which of the two.
+    levels: dict[str, str] = field(default_factory=dict)
+    # The columns that come from another table.
+    origins: dict[str, Path] = field(default_factory=dict)
 
     @property
     def columns(self) -> list[str]:
@@ -120,9 +136,10 @@ class Corpus:
         amounts = {"utterance": len(self.utterances) - uncut, "uncut recording": uncut}
         held = " and ".join(count(number, noun) for noun, number in amounts.items() if number)
         splits = ", ".join(f"{sizes[split]:,} {split}" for split in SPLITS)
-        notes = [f"  {note}" for note in self.notes[:MOST_LISTED]]
-        if len(self.notes) > MOST_LISTED:
-            notes.append(f"  ... and {len(self.notes) - MOST_LISTED:,} more notes")
+        said = [*self.notes, *(f"{name}: {problem.text}" for name, problem in self.doubts)]
+        notes = [f"  {note}" for note in said[:MOST_LISTED]]
+        if len(said) > MOST_LISTED:
+            notes.append(f"  ... and {len(said) - MOST_LISTED:,} more notes")
         return "\n".join([f"{self.source} ({self.layout}): {held}; {splits}", *notes])
 
     def rows(self) -> Iterator[list[str]]:

@@ -1,4 +1,4 @@
-"""Means over seeds, with bootstrap intervals. Whole videos are resampled, not utterances."""
+"""Means over seeds, with bootstrap intervals. Whole videos or participants are resampled."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -98,6 +98,7 @@ class Answers:
         """The middle 95%."""
         if self.video_count < LEAST_VIDEOS:
             videos = count(self.video_count, "video")
+            videos += f" or participant{'s' * (self.video_count != 1)}"
             return Interval(None, None, f"only {videos}; an interval needs {LEAST_VIDEOS}")
         if np.mean(~(defined := np.isfinite(resampled))) > MOST_UNDEFINED:
             return Interval(None, None, "not defined in too many resamples")

@@ -1,7 +1,7 @@
 """Feeds audio extractors: cut, mix down, resample, and batch across clips."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class _Heard:
     samples: np.ndarray
     rate: int
     problems: list[Problem]
+    channels: np.ndarray | None = None
 
     @property
     def seconds(self) -> float:
@@ -61,6 +62,8 @@ class AudioDriver:
             heard = _listen(tasks[index], excerpt)
             if isinstance(heard, Problem):
                 yield from work.masked(tasks[index], self._extractors, heard)
+            elif any(own.hears_channels for own in self._extractors.values()):
+                yield replace(heard, channels=excerpt.samples)
             else:
                 yield heard
 
@@ -110,7 +113,12 @@ def _listen(task: Task, excerpt: Excerpt) -> _Heard | Problem:
 
 
 def _sound(heard: _Heard, extractor: AudioExtractor) -> Sound:
-    samples = resample(heard.samples, heard.rate, extractor.sample_rate)
-    lacking = max(round(extractor.min_seconds * extractor.sample_rate) - len(samples), 0)
+    def prepared(samples: np.ndarray) -> np.ndarray:
+        samples = resample(samples, heard.rate, extractor.sample_rate)
+        lacking = max(round(extractor.min_seconds * extractor.sample_rate) - len(samples), 0)
+        return np.pad(samples, (0, lacking))
+
     text = heard.task.clip.text if "transcript" in extractor.reads else ""
-    return Sound(np.pad(samples, (0, lacking)), text)
+    if extractor.hears_channels and heard.channels is not None:
+        return Sound(np.array(list(map(prepared, heard.channels))), text)
+    return Sound(prepared(heard.samples), text)

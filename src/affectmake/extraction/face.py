@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from affectmake.corpus.utterance import NOWHERE
 from affectmake.errors import Problem
 from affectmake.extraction import work
 from affectmake.extraction.speaker import SpeakerChooser
@@ -13,7 +14,7 @@ from affectmake.extraction.stopwatch import timing
 from affectmake.extraction.work import Result, Task
 from affectmake.extractors.base import FaceExtractor, Rows
 from affectmake.extractors.faces import Faces
-from affectmake.media.faces import Face, Tracker, cut_out
+from affectmake.media.faces import Face, Track, Tracker, cut_out
 from affectmake.media.following import Follower, Seen
 from affectmake.media.recordings import Recording
 from affectmake.media.video import Sample, read_pictures
@@ -24,7 +25,7 @@ MOST_FACES = 6
 
 
 @dataclass
-class _Watcher:
+class Watcher:
     """Follows the face through one utterance, or replays its stored track."""
 
     task: Task
@@ -49,18 +50,23 @@ class _Watcher:
         elif self.stored and self.stored.values[frame : frame + 1].any():
             self.faces[frame] = cut_out(sample.picture, self.stored.values[frame])
 
+    def tracks(self) -> list[Track]:
+        if self.follower:
+            self._link(self.follower.settle())
+        return self.tracker.ranked()
+
     def finish(self, chooser: SpeakerChooser) -> list[Problem]:
         """Settle on one face."""
         if not self.follower:
             return self.stored.problems if self.stored else []
-        self._link(self.follower.settle())
-        tracks, clip, frames = self.tracker.ranked(), self.task.clip, len(self.times)
+        tracks, clip, frames = self.tracks(), self.task.clip, len(self.times)
         problems = work.span_problems(clip, "video", self.times[-1][1] - clip.start)
         if tracks:
             track, doubts = chooser.choose(self.task, tracks, np.array(self.times))
             self.faces, problems = track.faces, problems + doubts
         if missing := frames - len(self.faces):
             text = f"no face in {missing} of {frames} frames" if self.faces else "no face"
+            text += "; its speaker is not in the picture" * (clip.region == NOWHERE)
             problems.append(Problem(FACE_TRACK, text))
         return problems
 
@@ -83,7 +89,7 @@ class _Queue:
     faces: deque[tuple[Rows, int, Face]] = field(default_factory=deque)
     utterances: deque[tuple[Task, Rows]] = field(default_factory=deque)
 
-    def add(self, watcher: _Watcher) -> None:
+    def add(self, watcher: Watcher) -> None:
         frames = len(watcher.times)
         values = np.zeros((frames, len(self.extractor.columns)), np.float32)
         valid = np.isin(np.arange(frames), list(watcher.faces))
@@ -117,7 +123,7 @@ class FaceDriver:
     def run(self, tasks: Iterable[Task], decode_ahead: bool) -> Iterator[Result]:
         read = work.per_recording(tasks, self._extractors, "face", self._read)
         for item in work.ahead(read) if decode_ahead else read:
-            if not isinstance(item, _Watcher):
+            if not isinstance(item, Watcher):
                 yield item
                 continue
             for name in item.task.features:
@@ -127,35 +133,18 @@ class FaceDriver:
         for queue in self._queues.values():
             yield from queue.drain(at_least=1)
 
-    def _read(self, recording: Recording, tasks: Sequence[Task]) -> Iterator[Result | _Watcher]:
+    def _read(self, recording: Recording, tasks: Sequence[Task]) -> Iterator[Result | Watcher]:
         if not recording.has_picture:
             for task in tasks:
                 yield from work.masked(task, self._extractors, Problem("video", "no picture"))
             return
         with SpeakerChooser(recording.path, tasks) as chooser:
-            for watcher in self._watch(recording, tasks):
+            for watcher in watch(recording, tasks, self._finder, self._stored_track):
                 yield from self._finish(watcher, chooser, recording)
 
-    def _watch(self, recording: Recording, tasks: Sequence[Task]) -> Iterator[_Watcher]:
-        """Each task's watcher, once its span is over."""
-        watchers: dict[int, _Watcher] = {}
-        spans, fps = [task.span for task in tasks], self._finder.settings.fps
-        for index, sample in read_pictures(recording.path, spans, fps):
-            if index not in watchers:
-                task = tasks[index]
-                stored = None if FACE_TRACK in task.features else self._stored_track(task.clip)
-                follower = None if stored else Follower(self._finder.detector, fps)
-                watchers[index] = _Watcher(task, stored, follower, Tracker(fps))
-            if sample:
-                with timing(FACE_TRACK):
-                    watchers[index].see(sample)
-            else:
-                recording.confirm()
-                yield watchers.pop(index)
-
     def _finish(
-        self, watcher: _Watcher, chooser: SpeakerChooser, recording: Recording
-    ) -> Iterator[Result | _Watcher]:
+        self, watcher: Watcher, chooser: SpeakerChooser, recording: Recording
+    ) -> Iterator[Result | Watcher]:
         task = watcher.task
         if not watcher.times:
             problem = Problem("video", "the span lies past the end of the picture")
@@ -167,3 +156,27 @@ class FaceDriver:
                 watcher.problems = watcher.finish(chooser)
             recording.confirm()  # choosing can have read it again
             yield watcher
+
+
+def watch(
+    recording: Recording,
+    tasks: Sequence[Task],
+    finder: Faces,
+    stored_track: Callable[[Clip], Rows] | None = None,
+) -> Iterator[Watcher]:
+    """Each task's watcher, once its span is over."""
+    watchers: dict[int, Watcher] = {}
+    spans, fps = [task.span for task in tasks], finder.settings.fps
+    for index, sample in read_pictures(recording.path, spans, fps):
+        if index not in watchers:
+            task = tasks[index]
+            is_stored = FACE_TRACK not in task.features
+            stored = stored_track(task.clip) if stored_track and is_stored else None
+            follower = None if stored else Follower(finder.detector, fps)
+            watchers[index] = Watcher(task, stored, follower, Tracker(fps))
+        if sample:
+            with timing(FACE_TRACK):
+                watchers[index].see(sample)
+        else:
+            recording.confirm()
+            yield watchers.pop(index)

@@ -24,6 +24,11 @@ SIZE_WEIGHT = 0.2
 CLEAR = 1.5
 
 
+def candidates(tracks: list[Track]) -> list[Track]:
+    longest = max((len(track.faces) for track in tracks), default=0)
+    return [track for track in tracks if len(track.faces) >= CANDIDATE * longest]
+
+
 class SpeakerChooser(ExitStack):
     """Serves the tasks of one recording, and decodes nothing until one has several faces."""
 
@@ -38,20 +43,21 @@ class SpeakerChooser(ExitStack):
         self, task: Task, tracks: list[Track], times: np.ndarray
     ) -> tuple[Track, list[Problem]]:
         """`tracks` come largest first, and `times` has the start and end of each frame."""
-        longest = max(len(track.faces) for track in tracks)
-        tracks = [track for track in tracks if len(track.faces) >= CANDIDATE * longest]
-        if len(tracks) == 1:
+        if len(tracks := candidates(tracks)) == 1:
             return tracks[0], []
-        if (sound := self._sound(task)) is None:
+        if (evidence := self.evidence(task, tracks, times)) is None:
             best, how = 0, "with no sound to go by, took the largest"
         else:
             sizes = SIZE_WEIGHT * np.log([track.presence for track in tracks])
-            odds = sizes + self._evidence(tracks, times, sound)
+            odds = sizes + evidence
             best, is_clear = int(odds.argmax()), np.diff(np.sort(odds))[-1] >= CLEAR
             how = "took the one that speaks" if is_clear else "it is unclear which one speaks"
         return tracks[best], [Problem("speaker", f"several faces; {how} (`region` picks one)")]
 
-    def _evidence(self, tracks: list[Track], times: np.ndarray, sound: np.ndarray) -> list[float]:
+    def evidence(self, task: Task, tracks: list[Track], times: np.ndarray) -> list[float] | None:
+        """The log odds that each speaks. None where there is no sound."""
+        if (sound := self._sound(task)) is None:
+            return None
         moments = times[0, 0] + np.arange(len(sound) + 1) / speaking.FPS
         spans, rows = [], []
         for track in tracks:

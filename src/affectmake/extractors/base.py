@@ -115,6 +115,8 @@ class AudioExtractor(Extractor):
     sample_rate = 16000
     # Shorter sounds are padded with silence.
     min_seconds = 0.1
+    # Whether its samples are channels x time, and not mixed down.
+    hears_channels = False
 
     def extract(self, sounds: Sequence[Sound]) -> list[Rows]:
         """Times count from the start of each sound."""

@@ -29,6 +29,11 @@ def probe(path: Path) -> dict[str, Any]:
                 refuse_huge_sound(sound.channels, sound.sample_rate)
             if ((seconds := length_of(container)) or 0) > 3600 * MAX_HOURS:
                 raise Unreadable(f"it says that it lasts over the limit of {MAX_HOURS} hours")
-            return {"seconds": seconds, "has_sound": bool(sound), "has_picture": bool(picture)}
+            return {
+                "seconds": seconds,
+                "has_sound": bool(sound),
+                "has_picture": bool(picture),
+                "channels": sound.channels if sound and sound.codec_context else 0,
+            }
     except Unreadable as error:
         return {"fault": str(error)}

@@ -29,6 +29,7 @@ class Recording:
     has_sound: bool = False
     has_picture: bool = False
     fault: str = ""
+    channels: int = 0
 
     def confirm(self) -> None:
         """Make sure that what was just decoded is the content that the cache keys name."""
@@ -38,7 +39,7 @@ class Recording:
 
 def survey(paths: Iterable[Path], memo: FileMemo | None) -> dict[Path, Recording]:
     """Probe each file. With a memo, hash it too."""
-    topic = f"probe 3 by av {version('av')}"  # a newer decoder may read what an older one could not
+    topic = f"probe 4 by av {version('av')}"  # a newer decoder may read what an older one could not
     asked, found = time.time_ns(), dict[Path, Recording]()
     unknown: dict[Path, list[int]] = {}
     for path in dict.fromkeys(paths):

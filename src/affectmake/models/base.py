@@ -34,6 +34,8 @@ class Model:
     Settings: ClassVar[type[Section]] = Section
     # Whether seed and schedule bear on its result. If not, one quick job serves all seeds.
     is_iterative: ClassVar[bool] = True
+    # Whether it learns several targets at once, with tuples as labels and predictions.
+    is_joint: ClassVar[bool] = False
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings

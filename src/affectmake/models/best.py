@@ -14,7 +14,8 @@ TEXT, SPEECH = "best_text", "best_speech"
 
 class Best(Model):
     name = "best"
-    version = 3
+    version = 4
+    is_joint = True
 
     class Settings(Section):
         context: int = Field(2, ge=0, le=100)

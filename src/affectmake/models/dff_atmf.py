@@ -12,7 +12,8 @@ from affectmake.training.schedule import Schedule
 
 class DffAtmf(Model):
     name = "dff-atmf"
-    version = 2
+    version = 3
+    is_joint = True
 
     class Settings(Section):
         frames: Name = "librosa"

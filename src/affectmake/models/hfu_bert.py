@@ -13,7 +13,8 @@ from affectmake.training.schedule import Schedule
 
 class HfuBert(Model):
     name = "hfu-bert"
-    version = 3
+    version = 4
+    is_joint = True
 
     class Settings(Section):
         hidden: int = Field(256, ge=1, le=4096)

@@ -1,4 +1,4 @@
-"""A trial is one experiment on one target and fold, with one seed. Its result lies in the store."""
+"""A trial is one experiment on one fold with one seed. Its result lies in the store."""
 
 import shutil
 from collections.abc import Callable, Mapping
@@ -28,7 +28,6 @@ RESULT = "result.json"
 @dataclass(frozen=True)
 class Trial:
     experiment: str
-    target: str
     seed: int
     model: Model
     schedule: Schedule
@@ -42,7 +41,7 @@ class Trial:
     def title(self) -> str:
         seed = [f"seed {self.seed}"] if self.model.is_iterative else []
         fold = [f"fold {self.fold.number}"] if self.fold.number else []
-        return f"{self.experiment} ({', '.join([self.target, *seed, *fold])})"
+        return f"{self.experiment} ({', '.join([*self.fold.targets, *seed, *fold])})"
 
     @property
     def cost(self) -> float:
@@ -119,7 +118,7 @@ def _train(
             for example in trial.fold.examples
             if not any(p.stage == LOST for f in files.values() for p in f.problems[example.row])
         ]
-        require_splits(examples, trial.target)
+        require_splits(examples, trial.fold.targets)
         extractors = {name: feature.extractor for name, feature in trial.features.items()}
         lesson = Lesson(
             examples=list(map(trial.as_given, examples)),

@@ -38,10 +38,15 @@ def check(setup: Setup, has_out: bool) -> None:
 
     ids = [u.id for u in utterances]
     lost = unreadable(ids, (Clip.of(u, source.recordings) for u in utterances))
-    problems = ProblemTable(ids, media_names(corpus), [*reading.problems, *lost])
+    found = [pair for pair in reading.problems if pair not in corpus.doubts]  # those are shown
+    problems = ProblemTable(ids, media_names(corpus), [*found, *lost])
     problems.refuse_heavy_loss(setup.settings.max_lost)
     lines = [f"{id_}: {text}" for id_, _, text in problems.rows()]
-    print(listing(count(len(lines), "problem"), lines) if lines else "No problems.")
+    print(
+        listing(count(len(lines), "problem"), lines)
+        if lines
+        else f"No {'other ' * bool(corpus.doubts)}problems."
+    )
     if has_out:
         print(f"Wrote {output.root / 'utterances.csv'}")
 

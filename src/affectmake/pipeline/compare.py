@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from affectmake.corpus.utterance import PARTICIPANT
 from affectmake.errors import UserError, choose, count
 from affectmake.evaluation.intervals import Answers, with_spread
 from affectmake.evaluation.metrics import Scale
@@ -36,15 +37,20 @@ def compare(out: Path, a: str, b: str, split: str) -> Iterator[str]:
         if row["experiment"] in (a, b) and row["split"] == split and row["label"]:
             by_seed = rows[row["experiment"], row["target"]]
             by_seed[int(row["seed"])][row["id"]] = row["label"], row["prediction"]
-    video_of = {row["id"]: row["video"] for row in read_own_table(out / "utterances.csv")}
+    levels = read_json(Output(out).record("published")).get("levels", {})
+    utterances = list(read_own_table(out / "utterances.csv"))
+    grouping = PARTICIPANT if PARTICIPANT in utterances[0] else "video"
     for target in targets:
+        level = levels.get(target)
+        video_of = {row[level or "id"]: row[grouping] or row["video"] for row in utterances}
         scale, other = (_scale(own[target, split]) for own in (first, second))
         if scale != other:
             raise UserError(f"one of {a} and {b} takes '{target}' for classes, and one for numbers")
         both = [_answers(scale, rows[name, target], video_of, out) for name in (a, b)]
         shared = set(both[0].ids) & set(both[1].ids)
         left, right = (answers.only(shared) for answers in both)
-        size = f"{count(len(shared), 'utterance')} of {count(left.video_count, 'video')}"
+        size = count(len(shared), level or "utterance")
+        size += f" of {count(left.video_count, grouping)}" * (level != grouping)
         seeds = f"{len(left.guesses)} and {count(len(right.guesses), 'seed')}"
         yield f"{target}, {split}: {size}, {seeds}; the difference is {b} minus {a}"
         yield from _table(a, b, left, right)

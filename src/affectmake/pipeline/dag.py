@@ -105,7 +105,9 @@ def _segment_jobs(plan: Plan, cores: int) -> Iterator[SegmentJob]:
         clips += [(clip, index, shares) for index in range(shares)]
         costs += [rate * seconds / shares] * shares
     shards = _shards(costs, [0] * workers).values()
+    unattributed = set(map(id, plan.reading.unattributed))
     for number, shard in enumerate(shards, start=1):
+        own = [clips[index] for index in shard]
         yield SegmentJob(
             name=f"speech-{number}",
             threads=_threads(plan, cores, len(shards), on_gpu),
@@ -113,7 +115,8 @@ def _segment_jobs(plan: Plan, cores: int) -> Iterator[SegmentJob]:
             cost=sum(costs[index] for index in shard),
             weights=plan.weights,
             features=features,
-            clips=[clips[index] for index in shard],
+            clips=own,
+            unattributed=[clip for clip, index, _ in own if not index and id(clip) in unattributed],
             store=plan.setup.store,
             device=_device(plan, on_gpu),
         )

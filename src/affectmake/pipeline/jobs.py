@@ -1,6 +1,6 @@
 """The jobs of a plan. Each holds all it needs, so a corpus edited meanwhile cannot reach it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,7 +11,8 @@ from affectmake.hardware import fast_formats
 from affectmake.models.trial import Trial, train
 from affectmake.pipeline.output import Output
 from affectmake.pipeline.publish import Publication, publish
-from affectmake.segmentation.archive import VOICE, Archive
+from affectmake.segmentation.archive import LEVELS, SPEAKERS, TRANSCRIPT, VOICEPRINTS, Archive
+from affectmake.segmentation.speakers import Speakers, has_levels
 from affectmake.store.packs import Shelf
 from affectmake.store.recipes import MAX_SECONDS, Clip, Feature, code_of
 from affectmake.weights import Weights
@@ -41,32 +42,46 @@ class SegmentJob(Job):
     clips: list[tuple[Clip, int, int]]
     store: Path
     device: str
+    # The recordings whose speakers it tells apart.
+    unattributed: list[Clip]
 
     def run(self, report: Report) -> None:
-        """Speech first, since it decides which windows are transcribed."""
-        done = 0.0
+        done, total = 0.0, sum(feature.extractor.cost for feature in self.features.values())
         for name, feature in self.features.items():
-            with Archive(self.store, self.features) as archive:
-                parts = []
-                for clip, index, shares in self.clips:
-                    own = archive.parts(name, clip) or []
-                    parts += (
-                        own
-                        if name == VOICE
-                        else own[index * len(own) // shares : (index + 1) * len(own) // shares]
-                    )
-            distinct = {feature.key(part): part for part in parts}.values()
-            share = feature.extractor.cost / sum(f.extractor.cost for f in self.features.values())
-            batch = Share({name: feature}, [(part, (name,)) for part in distinct])
-            ExtractJob(
-                name=self.name,
-                cost=batch.cost,
-                weights=self.weights,
-                shares=[batch],
-                store=self.store,
-                device=self.device,
-            ).run(partial(_report_step, report, done, share))
+            share = feature.extractor.cost / total
+            if name == SPEAKERS:
+                self._attribute()
+            else:
+                parts = {feature.key(part): (part, (name,)) for part in self._parts(name)}
+                batch = Share({name: feature}, list(parts.values()))
+                ExtractJob(
+                    name=self.name,
+                    cost=batch.cost,
+                    weights=self.weights,
+                    shares=[batch],
+                    store=self.store,
+                    device=self.device,
+                ).run(partial(_report_step, report, done, share))
             done += share
+
+    def _parts(self, name: str) -> Iterator[Clip]:
+        with Archive(self.store, self.features) as archive:
+            if name in (VOICEPRINTS, LEVELS):
+                for clip in self.unattributed:
+                    if name == VOICEPRINTS or has_levels(clip):
+                        yield from archive.parts(name, clip) or []
+                return
+            for clip, index, shares in self.clips:
+                own = archive.parts(name, clip) or []
+                first, stop = (n * len(own) // shares for n in (index, index + 1))
+                yield from own[first:stop] if name == TRANSCRIPT else own
+
+    def _attribute(self) -> None:
+        speakers = Speakers(self.features[SPEAKERS].settings)
+        with Archive(self.store, self.features) as archive:
+            for clip in self.unattributed:
+                if not archive.has(SPEAKERS, clip):
+                    archive.put(SPEAKERS, clip, speakers.attribute(clip, archive))
 
 
 def _report_step(report: Report, before: float, share: float, own: float, note: str) -> None:

@@ -33,7 +33,7 @@ class ProblemTable:
         self._media = media
         self._by_id: dict[str, dict[Problem, None]] = {id_: {} for id_ in ids}
         for id_, problem in found:
-            self._by_id[id_][problem] = None
+            self._by_id.setdefault(id_, {})[problem] = None
 
     def rows(self) -> Iterator[tuple[str, str, str]]:
         for id_, problems in self._by_id.items():

@@ -1,5 +1,6 @@
 """The last step of a run: the result tables, from the feature files and the store."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from affectmake.errors import Problem
@@ -11,13 +12,16 @@ from affectmake.pipeline.problems import ProblemTable, media_names
 from affectmake.pipeline.results import TABLES, VERSION, Results, Trained
 from affectmake.store.feature_file import FeatureFile
 from affectmake.tables import format_table
+from affectmake.training.targets import column_of
 
 
 @dataclass(frozen=True)
 class Publication:
     output: Output
     ids: list[str]
-    videos: list[str]
+    groups: list[str]
+    # For each target that is given for participants or videos: which, and each utterance's.
+    levels: dict[str, tuple[str, list[str]]]
     media: dict[str, str]
     corpus_problems: list[tuple[str, Problem]]
     contents: dict[str, str]
@@ -33,13 +37,15 @@ class Publication:
         return cls(
             output=plan.output,
             ids=plan.ids,
-            videos=[utterance.video for utterance in corpus.utterances],
+            groups=[utterance.group for utterance in corpus.utterances],
+            levels=dict(_levels(plan)),
             media=media_names(corpus),
             corpus_problems=[*plan.reading.problems, *foreign_texts(plan)],
             contents=plan.contents,
             trials=[
-                Trained(t.experiment, t.target, t.seed, t.fold.scale, t.folder(store))
+                Trained(t.experiment, target, t.seed, t.fold.scales[place], t.folder(store), place)
                 for t in plan.trials
+                for place, target in enumerate(t.fold.targets)
             ],
             max_lost=plan.setup.settings.max_lost,
             features_digest=plan.digest,
@@ -52,7 +58,9 @@ class Publication:
     def digest(self) -> str:
         trials = [(*trial[:3], trial.folder.name) for trial in self.trials]
         problems = [self.media, self.corpus_problems, self.max_lost]
-        return digest_of([self.contents, self.labels_digest, trials, problems, VERSION])
+        return digest_of(
+            [self.contents, self.labels_digest, trials, problems, self.levels, VERSION]
+        )
 
     def is_current(self) -> bool:
         last = read_json(self.output.record("published"))
@@ -62,11 +70,20 @@ class Publication:
         )
 
 
+def _levels(plan: Plan) -> Iterator[tuple[str, tuple[str, list[str]]]]:
+    corpus = plan.corpus
+    for target in {target for trial in plan.trials for target in trial.fold.targets}:
+        if level := corpus.levels.get(column_of(corpus, target)):
+            yield (
+                target,
+                (level, [u.video if level == "video" else u.group for u in corpus.utterances]),
+            )
+
+
 def publish(publication: Publication) -> None:
     output = publication.output
-    results = Results(
-        publication.trials, dict(zip(publication.ids, publication.videos, strict=True))
-    )
+    units = {target: own for target, (_, own) in publication.levels.items()}
+    results = Results(publication.trials, publication.ids, publication.groups, units)
     _remove_outdated(publication)
 
     found = list(publication.corpus_problems)
@@ -86,6 +103,7 @@ def publish(publication: Publication) -> None:
     record = {
         "digest": publication.digest,
         "labels": publication.labels_digest,
+        "levels": {target: level for target, (level, _) in publication.levels.items()},
         "tables": {path.name: sha256_of(path) for path in written},
         "problems": problems.counts(),
         "summary": tables.get("summary", []),

@@ -1,10 +1,14 @@
 """The corpus as a run sees it: read, surveyed, and segmented as far as the store allows."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from affectmake.corpus import read_corpus
 from affectmake.corpus.doubts import find_doubts
+from affectmake.corpus.participants import join_participants
+from affectmake.corpus.ratings import join_ratings, read_ratings
 from affectmake.corpus.utterance import Corpus
 from affectmake.errors import Problem
 from affectmake.extractors.base import Extractor
@@ -12,11 +16,15 @@ from affectmake.media.recordings import Recording, survey
 from affectmake.memo import FileMemo
 from affectmake.schema import Section
 from affectmake.segmentation.archive import Archive
+from affectmake.segmentation.roles import keep_role
+from affectmake.segmentation.speakers import Speakers
 from affectmake.segmentation.transcript import Transcript
 from affectmake.segmentation.utterances import Segmenter
 from affectmake.segmentation.voice import Voice
+from affectmake.segmentation.voiceprints import Levels, Voiceprints
 from affectmake.settings import Settings, Setup
-from affectmake.store.recipes import Clip, Feature, make_recipe
+from affectmake.store.recipes import INPUT_VERSIONS, Clip, Feature, make_recipe
+from affectmake.tables import Row
 from affectmake.weights.index import WeightsIndex
 
 
@@ -24,10 +32,11 @@ from affectmake.weights.index import WeightsIndex
 class Reading:
     corpus: Corpus
     problems: list[tuple[str, Problem]]
-    # The extractors that find speech and words, if they can run, and what they have yet to hear.
-    features: dict[str, Feature]
-    uncut: list[Clip]
-    untranscribed: list[Clip]
+    # The extractors that find speech, words and speakers, and what they have yet to hear.
+    features: dict[str, Feature] = field(default_factory=dict)
+    uncut: list[Clip] = field(default_factory=list)
+    untranscribed: list[Clip] = field(default_factory=list)
+    unattributed: list[Clip] = field(default_factory=list)
     # The keys that it was read from, by their folder in the store.
     used: dict[str, list[str]] = field(default_factory=dict)
 
@@ -42,44 +51,78 @@ class Reading:
 
 @dataclass(frozen=True)
 class Source:
+    """All that was read from the user's files."""
+
     corpus: Corpus
     recordings: dict[Path, Recording]
+    settings: Settings
+    ratings: list[Row]
 
     @property
     def has_blanks(self) -> bool:
         return any(u.media and not u.text for u in self.corpus.utterances)
 
     def as_given(self) -> Reading:
-        return Reading(self.corpus, list(find_doubts(self.corpus.utterances)), {}, [], [])
+        return self._completed(self.corpus, {}, [])
 
     def read(self, setup: Setup, index: WeightsIndex, has_whisper: bool) -> Reading:
         if not self.has_blanks:
             return self.as_given()
-        rules = setup.settings.segment
-        features = {Voice.name: _feature(Voice, Section(), index)}
-        if rules.transcribe:
-            features[Transcript.name] = _feature(Transcript, setup.settings.transcript, index)
+        rules, features = self.settings.segment, self._listeners(index)
         can_transcribe = rules.transcribe and has_whisper
         with Archive(setup.store, features) as archive:
             segmenter = Segmenter(
                 self.corpus, self.recordings, archive, rules, can_transcribe, setup.reads_text
             )
             corpus = segmenter.run()
-        return Reading(
-            corpus,
-            [*find_doubts(corpus.utterances), *segmenter.problems],
-            features if can_transcribe else {Voice.name: features[Voice.name]},
-            segmenter.uncut,
-            segmenter.untranscribed,
-            archive.used,
+        return replace(
+            self._completed(corpus, segmenter.voices, segmenter.problems),
+            features={n: f for n, f in features.items() if can_transcribe or n != Transcript.name},
+            uncut=segmenter.uncut,
+            untranscribed=segmenter.untranscribed,
+            unattributed=segmenter.unattributed,
+            used=archive.used,
         )
+
+    def _listeners(self, index: WeightsIndex) -> dict[str, Feature]:
+        """In the order in which they need each other."""
+        settings = self.settings
+        features = {Voice.name: _feature(Voice, Section(), index)}
+        if settings.speakers.find and any(u.is_uncut for u in self.corpus.utterances):
+            features |= {own.name: _feature(own, Section(), index) for own in (Voiceprints, Levels)}
+            own = Speakers.Settings(count=settings.speakers.count, min_face=settings.video.min_face)
+            speakers = _feature(Speakers, own, index)
+            made_from = [INPUT_VERSIONS["face"], *(each.digest for each in features.values())]
+            features[Speakers.name] = replace(
+                speakers, recipe=speakers.recipe | {"from": made_from}
+            )
+        if settings.segment.transcribe:
+            features[Transcript.name] = _feature(Transcript, settings.transcript, index)
+        return features
+
+    def _completed(
+        self, corpus: Corpus, voices: Mapping[str, Any], problems: list[tuple[str, Problem]]
+    ) -> Reading:
+        corpus = keep_role(corpus, self.settings.speakers.keep, voices)
+        if table := self.settings.study.ratings:
+            corpus = join_ratings(corpus, table, self.ratings)
+        ids = {utterance.id for utterance in corpus.utterances} if problems else set()
+        kept = (pair for pair in problems if pair[0] in ids)
+        return Reading(corpus, [*find_doubts(corpus.utterances), *kept, *corpus.doubts])
 
 
 def read_source(settings: Settings, memo: FileMemo | None) -> Source:
     """With a memo, recordings are hashed too."""
-    corpus = read_corpus(settings.corpus, settings.segment)
+    corpus, study = read_corpus(settings.corpus, settings.segment), settings.study
+    tables = [table.name for table in (study.participants, study.ratings) if table]
+    corpus = replace(
+        corpus, notes=[n for n in corpus.notes if n.split(" is not read")[0] not in tables]
+    )
+    if study.participants:
+        corpus = join_participants(corpus, study.participants, study.key)
+    ratings = read_ratings(study.ratings) if study.ratings else []
     files = (file for u in corpus.utterances for file in (u.media, u.audio_file) if file)
-    return Source(corpus, survey(files, memo))
+    return Source(corpus, survey(files, memo), settings, ratings)
 
 
 def _feature(extractor: type[Extractor], settings: Section, index: WeightsIndex) -> Feature:

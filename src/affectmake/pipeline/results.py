@@ -1,8 +1,9 @@
 """The trials' predictions as the three result tables."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import mean
 from typing import Any, NamedTuple
 
 from affectmake.errors import UserError
@@ -28,32 +29,59 @@ class Trained(NamedTuple):
     seed: int
     scale: Scale
     folder: Path
+    place: int  # among the targets of its model
+
+
+def pooled(guesses: Sequence[Any]) -> Any:
+    """The mean of numbers, or the commonest class."""
+    if isinstance(guesses[0], str):
+        return Counter(sorted(guesses)).most_common(1)[0][0]
+    return mean(guesses)  # exact, so that a constant stays one
+
+
+def _by_unit(rows: Sequence[tuple], unit_of: Mapping[str, str]) -> list[tuple]:
+    guesses = defaultdict(list)
+    for split, id_, label, guess in rows:
+        guesses[split, unit_of[id_], label].append(guess)
+    return [(*unit, pooled(own)) for unit, own in guesses.items()]
 
 
 class Results:
     """The folds of a cross-validation are pooled, and then scored as one."""
 
-    def __init__(self, trials: Sequence[Trained], video_of: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        trials: Sequence[Trained],
+        ids: Sequence[str],
+        groups: Sequence[str],
+        units: Mapping[str, Sequence[str]],
+    ) -> None:
+        """`units` has each utterance's participant or video, for the targets given for those."""
         self.tables: dict[str, list[tuple[Any, ...]]] = {name: [] for name in TABLES}
         self.problems: list[tuple[str, list[str]]] = []
-        groups: dict[tuple[str, str], list[Trained]] = defaultdict(list)
+        alike: dict[tuple[str, str], list[Trained]] = defaultdict(list)
         for trial in trials:
-            groups[trial.experiment, trial.target].append(trial)
-        for (experiment, target), own in groups.items():
-            for split, by_seed in self._read(own).items():
+            alike[trial.experiment, trial.target].append(trial)
+        for (experiment, target), own in alike.items():
+            group_of = dict(zip(units.get(target, ids), groups, strict=True))
+            unit_of = dict(zip(ids, units[target], strict=True)) if target in units else None
+            for split, by_seed in self._read(own, unit_of).items():
                 if by_seed:
-                    self._score(
-                        experiment, target, split, Answers.of(own[0].scale, by_seed, video_of)
-                    )
+                    answers = Answers.of(own[0].scale, by_seed, group_of)
+                    self._score(experiment, target, split, answers)
 
-    def _read(self, trials: Sequence[Trained]) -> dict[str, Any]:
+    def _read(self, trials: Sequence[Trained], unit_of: Mapping[str, str] | None) -> dict[str, Any]:
         """The label and the prediction of each labelled id, by split and seed."""
         answers: dict[str, Any] = {split: defaultdict(dict) for split in ("valid", "test")}
         for trial in trials:
             if not (result := read_result(trial.folder)):
                 raise UserError("a trained model left the store during the run. Run it again.")
             self.problems += result["problems"]
-            for split, id_, label, guess in result["predictions"]:
+            rows = [
+                (split, id_, *(own[trial.place] if isinstance(own, list) else own for own in both))
+                for split, id_, *both in result["predictions"]
+            ]
+            for split, id_, label, guess in _by_unit(rows, unit_of) if unit_of else rows:
                 self.tables["predictions"].append((*trial[:3], split, id_, label, guess))
                 if label is not None:
                     answers[split][trial.seed][id_] = label, guess

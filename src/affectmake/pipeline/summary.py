@@ -15,8 +15,8 @@ from affectmake.tables import aligned
 
 LIBRARIES = ("av", "librosa", "numpy", "opensmile", "snakemake", "timm", "torch", "transformers")
 HEADLINES = (
-    *("seeds", "valid mae", "valid accuracy", "test n", "test mae", "test corr", "test acc2_non0"),
-    *("test accuracy", "test weighted_f1"),
+    *("seeds", "valid mae", "valid accuracy", "test n", "test mae", "test corr"),
+    *("test ccc", "test acc2_non0", "test accuracy", "test weighted_f1"),
 )
 
 
@@ -34,12 +34,13 @@ def run_record(plan: Plan, finished: bool) -> dict[str, Any]:
         "models": [
             {
                 "experiment": trial.experiment,
-                "target": trial.target,
+                "target": target,
                 "seed": trial.seed,
                 "fold": trial.fold.number,
                 "folder": str(trial.folder(plan.setup.store)),
             }
             for trial in plan.trials
+            for target in trial.fold.targets
         ],
         "settings": plan.setup.dump(),
         "versions": {

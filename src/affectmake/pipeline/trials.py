@@ -19,11 +19,15 @@ def plan_trials(plan: "Plan") -> list[Trial]:
     """Adds the features that they need to the plan, and the reasons for what is skipped."""
     setup = plan.setup
     folds_of = cache(
-        lambda target, task: make_folds(plan.corpus, target, task, setup.settings.train)
+        lambda targets, task: make_folds(plan.corpus, targets, task, setup.settings.train)
     )
 
     def trials_of(name: str, experiment: Experiment, tasks: dict[str, str]) -> Iterator[Trial]:
-        folds = [(target, fold) for target in tasks for fold in folds_of(target, tasks[target])]
+        is_joint = (
+            experiment.model.is_joint and experiment.protocol.joint and name in setup.experiments
+        )
+        groups = [tuple(tasks)] if is_joint else [(target,) for target in tasks]
+        folds = [fold for targets in groups for fold in folds_of(targets, tasks[targets[0]])]
         if not folds:
             return
         model = experiment.model(experiment.settings)
@@ -31,10 +35,9 @@ def plan_trials(plan: "Plan") -> list[Trial]:
         used = sorted({feature for feature in needs.features if plan.add_feature(feature)})
         encoder = plan.feature(needs.encoder) if needs.encoder else None
         for seed in dict.fromkeys(experiment.protocol.seeds):
-            for target, fold in folds:
+            for fold in folds:
                 yield Trial(
                     experiment=name,
-                    target=target,
                     seed=seed,
                     model=model,
                     schedule=experiment.protocol.over(model.schedule(needs)),

@@ -7,12 +7,16 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
+
 from affectmake.corpus.cutting import Span, Timed, stretches
 from affectmake.errors import Problem
+from affectmake.extractors.base import Rows
 from affectmake.store.packs import Shelf
 from affectmake.store.recipes import Clip, Feature
 
 VOICE, TRANSCRIPT = "voice", "transcript"
+VOICEPRINTS, LEVELS, SPEAKERS = "voiceprints", "levels", "speakers"
 BLOCK_SECONDS = 120
 # A window for Whisper holds at most this much speech, and spans at most a block's length.
 WINDOW_SECONDS = 27
@@ -43,7 +47,9 @@ class Archive(ExitStack):
     def parts(self, name: str, clip: Clip) -> list[Clip] | None:
         """None while the speech that they depend on is unknown."""
         spans: Iterator[tuple[float, float | None]]
-        if name == VOICE:
+        if name == SPEAKERS:
+            return [clip]
+        if name != TRANSCRIPT:
             blocks = max(math.ceil(clip.seconds / BLOCK_SECONDS - 0.1), 1)
             starts = [clip.start + BLOCK_SECONDS * n for n in range(blocks)]
             spans = zip(starts, [*starts[1:], clip.end], strict=True)
@@ -53,16 +59,33 @@ class Archive(ExitStack):
             return None
         return [replace(clip, start=start, end=end) for start, end in spans]
 
-    def read(self, name: str, clip: Clip) -> Found | None:
-        """None unless all its parts are stored."""
+    def has(self, name: str, clip: Clip) -> bool:
+        """Whether all its parts are stored."""
         if name not in self.features or (parts := self.parts(name, clip)) is None:
-            return None
-        shelf, keys = self._shelves[name], [self.features[name].key(part) for part in parts]
+            return False
+        keys = [self.features[name].key(part) for part in parts]
         self.used[self.features[name].folder] += keys
-        if not all(key in shelf for key in keys):
+        return all(key in self._shelves[name] for key in keys)
+
+    def rows(self, name: str, clip: Clip) -> Rows:
+        """The valid ones of all its parts, which have to be stored."""
+        stored = [rows for _, rows in self._stored(name, clip)]
+        values = np.concatenate([rows.values[rows.valid] for rows in stored])
+        return Rows(values, np.concatenate([rows.times[rows.valid] for rows in stored]))
+
+    def put(self, name: str, clip: Clip, rows: Rows) -> None:
+        columns = [f"{name}_{index}" for index in range(rows.values.shape[1])]
+        self._shelves[name].put({self.features[name].key(clip): rows}, columns)
+
+    def _stored(self, name: str, clip: Clip) -> Iterator[tuple[Clip, Rows]]:
+        for part in self.parts(name, clip) or []:
+            yield part, self._shelves[name].get(self.features[name].key(part))
+
+    def read(self, name: str, clip: Clip) -> Found | None:
+        if not self.has(name, clip):
             return None
         found = Found()
-        for part, rows in zip(parts, map(shelf.get, keys), strict=True):
+        for part, rows in self._stored(name, clip):
             if rows.valid is not None and rows.valid.all():
                 texts = rows.tokens or [""] * len(rows.times)
                 found.rows += map(Timed, *rows.times.T.tolist(), texts)

@@ -8,12 +8,15 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
-from affectmake.corpus.cutting import Segment, Span, cut, stretches, text_of
+import numpy as np
+
+from affectmake.corpus.cutting import Segment, Span, cut, cut_turns, stretches, text_of
 from affectmake.corpus.rows import in_order
 from affectmake.corpus.utterance import Corpus, Utterance
 from affectmake.errors import LOST, Problem
 from affectmake.media.recordings import Recording
-from affectmake.segmentation.archive import TRANSCRIPT, VOICE, Archive, Found
+from affectmake.segmentation.archive import SPEAKERS, TRANSCRIPT, VOICE, Archive, Found
+from affectmake.segmentation.speakers import Turn, read_turns
 from affectmake.store.recipes import MAX_SECONDS, Clip
 
 # Stands for text that is yet to come, so that a plan can tell what it will need.
@@ -35,6 +38,10 @@ class Segmenter:
     # What has to be heard first. Until then such a recording counts as one utterance.
     uncut: list[Clip] = field(default_factory=list)
     untranscribed: list[Clip] = field(default_factory=list)
+    # Those of the uncut whose speakers have yet to be told apart.
+    unattributed: list[Clip] = field(default_factory=list)
+    # Of each speaker that was.
+    voices: dict[str, np.ndarray] = field(default_factory=dict)
 
     def run(self) -> Corpus:
         utterances = []
@@ -69,13 +76,24 @@ class Segmenter:
         if not clip.has_sound:
             return self._without_speech(whole, clip)
         speech, words = (self.archive.read(name, clip) for name in (VOICE, TRANSCRIPT))
-        if speech is None or (words is None and self.can_transcribe):
+        is_open = SPEAKERS in self.archive.features and not whole.speaker and whole.channel is None
+        lacks_turns = is_open and not self.archive.has(SPEAKERS, clip)
+        if speech is None or (words is None and self.can_transcribe) or lacks_turns:
             self.uncut.append(clip)
+            self.unattributed += [clip] * lacks_turns
             return [replace(whole, text=UNHEARD if self.can_transcribe else "")]
-        found = cut(speech.spans, words.rows if words else None, self.rules)
-        last = math.floor(100 * clip.seconds) / 100
-        parts = [whole.part(start, min(end, max(last, start)), text) for start, end, text in found]
-        parts = parts or self._without_speech(whole, clip)
+        heard, last = words.rows if words else None, math.floor(100 * clip.seconds) / 100
+        if is_open and (turns := read_turns(self.archive.rows(SPEAKERS, clip))):
+            groups = list(cut_turns(speech.spans, heard, [turn[:2] for turn in turns], self.rules))
+            owners = [self._as_spoken(whole, turn) for turn in turns]
+        else:
+            groups, owners = [cut(speech.spans, heard, self.rules)], [whole]
+        found = [
+            owner.part(start, min(end, max(last, start)), text)
+            for owner, group in zip(owners, groups, strict=True)
+            for start, end, text in group
+        ]
+        parts = found or self._without_speech(whole, clip)
         for (start, end), problem in speech.problems:
             if problem.stage in (LOST, "audio"):  # such damage may lie where no utterance does
                 text = f"at {start:.0f}-{end:.0f} s of the recording: {problem.text}"
@@ -86,6 +104,13 @@ class Segmenter:
                 text = f"no words were made out in the voice at {start:.1f}-{end:.1f} s, near it"
                 self._report(_near(parts, (start, end))[:1], Problem(TRANSCRIPT, text))
         return parts
+
+    def _as_spoken(self, whole: Utterance, turn: Turn) -> Utterance:
+        speaker = f"{whole.id}:{turn.speaker + 1}"
+        self.voices[speaker] = turn.voice
+        return replace(
+            whole, speaker=speaker, channel=turn.channel, region=whole.region or turn.region
+        )
 
     def _without_speech(self, whole: Utterance, clip: Clip) -> list[Utterance]:
         """It stays in the corpus, for its face and its other sounds."""

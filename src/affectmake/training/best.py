@@ -43,7 +43,7 @@ class BestNetwork(Network):
         lesson: Lesson,
         settings: Any,
     ) -> None:
-        super().__init__(objective_for(lesson.train, SMOOTHING))
+        super().__init__(objective_for(lesson, SMOOTHING))
         self.encoder, self._settings = encoder, settings
         self._means = means
         self._before = {

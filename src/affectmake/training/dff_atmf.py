@@ -15,7 +15,7 @@ from affectmake.training.inputs import Standard, matrix_on_disk, standard_featur
 from affectmake.training.lesson import HELD_OUT, Lesson, Outcome
 from affectmake.training.loop import Learner, Stage, begin, run_pass, train
 from affectmake.training.network import padded, save_network
-from affectmake.training.objectives import Binned, Objective, objective_for
+from affectmake.training.objectives import Objective, objective_for
 from affectmake.training.sentiment_vectors import AudioVectors, Encoder, TextVectors
 from affectmake.training.targets import Example, Label
 
@@ -33,9 +33,7 @@ def fit_dff_atmf(lesson: Lesson, settings: Any) -> Outcome:
         raise UserError(
             f"dff-atmf.frames is {settings.frames}, which is no feature of audio frames"
         )
-    objective = objective_for(lesson.train)
-    if settings.classes:
-        objective = Binned([example.label for example in lesson.train], settings.classes)
+    objective = objective_for(lesson, bins=settings.classes)
     features = standard_features(lesson, [*lesson.named("audio"), *lesson.named("text")])
     encoders = {
         m: own(features, lesson, settings) for m, own in ENCODERS.items() if lesson.named(m)
@@ -58,7 +56,7 @@ def fit_dff_atmf(lesson: Lesson, settings: Any) -> Outcome:
     stages["fusion"] = train(fusion, stage, lesson)
     save_network(nn.ModuleDict({**encoders, "fusion": fusion}), standards, lesson)
     predictions = dict(_answer(fusion, lesson))
-    details = {"objective": vars(objective), "stages": stages}
+    details = {"objective": objective.describe(), "stages": stages}
     return Outcome([predictions[example] for example in lesson.questions], details)
 
 

@@ -8,13 +8,21 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from affectmake.corpus.utterance import Corpus
+from affectmake.corpus.utterance import PARTICIPANT, Corpus
 from affectmake.errors import UserError, choose, count
 from affectmake.evaluation.metrics import Scale, scale_of
 from affectmake.files import digest_of
 from affectmake.schema import Section, Several
 from affectmake.tables import column_name
-from affectmake.training.targets import Example, labelled, read_examples, require_splits
+from affectmake.training.targets import (
+    Example,
+    by_target,
+    column_of,
+    labelled,
+    read_examples,
+    read_labels,
+    require_splits,
+)
 
 # The share of the training groups that chooses the checkpoint, where no split says which do.
 HELD_OUT = 0.1
@@ -35,14 +43,16 @@ class Splitting(Section):
 
 @dataclass(frozen=True)
 class Fold:
-    """One target's examples, each with the split that it has here."""
+    """The examples of one or more targets, each with the split that it has here."""
 
+    targets: tuple[str, ...]
     examples: list[Example]
     number: int | None = None  # None without cross-validation
 
     @cached_property
-    def scale(self) -> Scale:
-        return scale_of([example.label for example in labelled(self.examples, "train")])
+    def scales(self) -> list[Scale]:
+        columns = by_target([example.label for example in labelled(self.examples, "train")])
+        return [scale_of([label for label in own if label is not None]) for own in columns]
 
     @cached_property
     def digests(self) -> dict[str, str]:
@@ -56,21 +66,40 @@ class Fold:
         }
 
 
-def make_folds(corpus: Corpus, target: str, task: str, splitting: Splitting) -> list[Fold]:
-    """None if nothing is labelled."""
-    examples = read_examples(corpus, target, task)
+def make_folds(
+    corpus: Corpus, targets: Sequence[str], task: str, splitting: Splitting
+) -> list[Fold]:
+    """For the targets that have labels; none if none has."""
+    columns = {target: read_labels(corpus, target, task) for target in targets}
+    columns = {target: own for target, own in columns.items() if set(own) != {None}}
+    targets = tuple(columns)
+    examples = read_examples(corpus, list(columns.values())) if columns else []
     if all(example.label is None for example in examples):
         return []
     if splitting.cross_validate:
         groups = _groups(corpus, splitting.cross_validate, examples)
-        folds = list(_cross_validation(examples, groups, splitting))
+        drawn = enumerate(_cross_validation(examples, groups, splitting), start=1)
+        folds = [Fold(targets, own, number) for number, own in drawn]
     elif splitting.redraw_valid or splitting.test_videos:
-        folds = [Fold(_redrawn(examples, set(splitting.test_videos), corpus))]
+        folds = [Fold(targets, _redrawn(examples, set(splitting.test_videos), corpus))]
     else:
-        folds = [Fold(examples)]
+        folds = [Fold(targets, examples)]
     for fold in folds:
-        require_splits(fold.examples, target)
+        require_splits(fold.examples, targets)
+        if fold.number or any(column_of(corpus, target) in corpus.levels for target in targets):
+            _refuse_shared_participants(corpus, fold)
     return folds
+
+
+def _refuse_shared_participants(corpus: Corpus, fold: Fold) -> None:
+    splits: dict[str, str] = {}
+    for example in fold.examples:
+        name = corpus.utterances[example.row].labels.get(PARTICIPANT)
+        if name and splits.setdefault(name, example.split) != example.split:
+            raise UserError(
+                f"the participant {name} would be in both {splits[name]} and {example.split}. "
+                "Give each participant one split, or set `train.cross_validate: participant`."
+            )
 
 
 def _groups(corpus: Corpus, column: str, examples: Sequence[Example]) -> list[str]:
@@ -86,7 +115,7 @@ def _groups(corpus: Corpus, column: str, examples: Sequence[Example]) -> list[st
 
 def _cross_validation(
     examples: Sequence[Example], groups: Sequence[str], splitting: Splitting
-) -> Iterator[Fold]:
+) -> Iterator[list[Example]]:
     """Each group is tested once. A fold validates on part of the next, so no group does twice."""
     pairs = list(zip(examples, groups, strict=True))
     names = _shuffled(group for example, group in pairs if example.label is not None)
@@ -101,7 +130,7 @@ def _cross_validation(
         test = names[number::folds]
         valid = names[(number + 1) % folds :: folds][: _held_out(len(names) - len(test))]
         split_of = dict.fromkeys(test, "test") | dict.fromkeys(valid, "valid")
-        yield Fold([replace(e, split=split_of.get(g, "train")) for e, g in pairs], number + 1)
+        yield [replace(e, split=split_of.get(g, "train")) for e, g in pairs]
 
 
 def _redrawn(examples: Sequence[Example], test: Collection[str], corpus: Corpus) -> list[Example]:
@@ -110,10 +139,11 @@ def _redrawn(examples: Sequence[Example], test: Collection[str], corpus: Corpus)
 
     if test and not any(map(is_test, examples)):
         raise UserError(f"train.test_videos: {corpus.source} has none of them")
-    videos = _shuffled(e.video for e in examples if e.label is not None and not is_test(e))
-    valid = set(videos[: _held_out(len(videos))])
+    group = [utterance.group for utterance in corpus.utterances]
+    names = _shuffled(group[e.row] for e in examples if e.label is not None and not is_test(e))
+    valid = set(names[: _held_out(len(names))])
     return [
-        replace(e, split="test" if is_test(e) else "valid" if e.video in valid else "train")
+        replace(e, split="test" if is_test(e) else "valid" if group[e.row] in valid else "train")
         for e in examples
     ]
 

@@ -54,7 +54,7 @@ class HfuBertNetwork(Network):
         lesson: Lesson,
         settings: Any,
     ) -> None:
-        super().__init__(objective_for(lesson.train))
+        super().__init__(objective_for(lesson))
         self.encoder, self._settings = encoder, settings
         self._most = settings.max_pieces or MOST_POSITIONS
         self._words = lesson.features.get("words")

@@ -41,7 +41,7 @@ def fit(
     learnt = 1 - each * len(lesson.questions)
     stage = Stage("model", lesson.train, lesson.valid, lesson.schedule, (start, learnt))
     details = {
-        "objective": vars(network.objective),
+        "objective": network.objective.describe(),
         "stages": {"model": train(network, stage, lesson)},
     }
     save_network(network, standards, lesson)

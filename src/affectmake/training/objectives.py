@@ -1,6 +1,7 @@
-"""From a network's outputs to losses and predictions."""
+"""From a network's outputs to losses and predictions. An objective is plain data, to be stored."""
 
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -9,39 +10,46 @@ from torch import nn
 
 from affectmake.errors import UserError
 from affectmake.evaluation.metrics import is_sentiment_scale
-from affectmake.training.targets import Example, Label
+from affectmake.training.lesson import Lesson
+from affectmake.training.targets import by_target
 
 
+@dataclass(frozen=True)
 class Regression:
-    """Mean absolute error. Outputs are in standard units, so any scale of labels trains alike."""
+    """Outputs are in standard units, so any scale of labels trains alike."""
 
+    centre: float
+    spread: float
+    loss: str
     outputs = 1
-
-    def __init__(self, labels: Sequence[Any]) -> None:
-        self.centre, self.spread = float(np.median(labels)), float(np.std(labels)) or 1.0
 
     def losses(self, outputs: torch.Tensor, labels: Sequence[Any]) -> torch.Tensor:
         wanted = [(label - self.centre) / self.spread for label in labels]
-        return (outputs[:, 0].float() - torch.tensor(wanted, device=outputs.device)).abs()
+        guesses = outputs[:, 0].float()
+        errors = guesses - torch.tensor(wanted, device=outputs.device)
+        if self.loss == "mae":
+            return errors.abs()
+        # Their mean is 1 - CCC. The labels' mean and variance are those of all training rows, 0
+        # and 1, since a batch may have only one or two labels.
+        return errors.square() / (1 + guesses.square().mean())
 
-    def predict(self, outputs: torch.Tensor) -> list[Label]:
+    def predict(self, outputs: torch.Tensor) -> list[Any]:
         return (outputs[:, 0].double() * self.spread + self.centre).tolist()
 
 
+@dataclass(frozen=True)
 class Classification:
     """Cross-entropy over the training rows' classes. Others cannot be learnt, and add no loss."""
 
-    def __init__(self, labels: Sequence[Any], smoothing: float = 0.0) -> None:
-        self.classes = sorted(set(map(self.class_of, labels)))
-        self.outputs = len(self.classes)
-        self.smoothing = smoothing
+    classes: list[Any]
+    smoothing: float
 
-    def class_of(self, label: Any) -> Any:
-        return label
+    @property
+    def outputs(self) -> int:
+        return len(self.classes)
 
     def losses(self, outputs: torch.Tensor, labels: Sequence[Any]) -> torch.Tensor:
-        classes = map(self.class_of, labels)
-        indices = [self.classes.index(own) if own in self.classes else -1 for own in classes]
+        indices = [self.classes.index(own) if own in self.classes else -1 for own in labels]
         return nn.functional.cross_entropy(
             outputs.float(),
             torch.tensor(indices, device=outputs.device),
@@ -50,34 +58,79 @@ class Classification:
             label_smoothing=self.smoothing,
         )
 
-    def predict(self, outputs: torch.Tensor) -> list[Label]:
+    def predict(self, outputs: torch.Tensor) -> list[Any]:
         return [self.classes[index] for index in outputs.argmax(dim=1).tolist()]
 
 
+@dataclass(frozen=True)
 class Binned(Classification):
     """Sentiment as the classes of Acc-2, -5 or -7. A class is predicted as its training mean."""
 
-    def __init__(self, labels: Sequence[Any], bins: int) -> None:
-        if isinstance(labels[0], str) or not is_sentiment_scale(labels):
-            raise UserError(
-                "`classes` needs sentiment labels: numbers of both signs, within -3 to 3"
-            )
-        self.bins = bins
-        super().__init__(labels)
-        own = np.array(list(map(self.class_of, labels)))
-        self.means = [float(np.mean(labels, where=own == name)) for name in self.classes]
+    bins: int
+    means: list[float]
 
-    def class_of(self, label: Any) -> Any:
-        limit = self.bins // 2
-        return int(label >= 0) if self.bins == 2 else round(min(max(label, -limit), limit))
+    def losses(self, outputs: torch.Tensor, labels: Sequence[Any]) -> torch.Tensor:
+        return super().losses(outputs, [_bin(label, self.bins) for label in labels])
 
-    def predict(self, outputs: torch.Tensor) -> list[Label]:
+    def predict(self, outputs: torch.Tensor) -> list[Any]:
         return [self.means[index] for index in outputs.argmax(dim=1).tolist()]
 
 
-Objective = Regression | Classification
+@dataclass(frozen=True)
+class Objective:
+    """A part for each target, with outputs of its own. With several, labels are tuples."""
+
+    parts: list[Regression | Classification]
+
+    @property
+    def outputs(self) -> int:
+        return sum(part.outputs for part in self.parts)
+
+    def losses(self, outputs: torch.Tensor, labels: Sequence[Any]) -> torch.Tensor:
+        """Each row's sum over the targets that it has a label for."""
+        total = torch.zeros(len(labels), device=outputs.device)
+        for part, own, column in zip(
+            self.parts, self._split(outputs), by_target(labels), strict=True
+        ):
+            if known := [row for row, label in enumerate(column) if label is not None]:
+                losses = part.losses(own[known], [column[row] for row in known])
+                total = total.index_add(0, torch.tensor(known, device=total.device), losses)
+        return total
+
+    def predict(self, outputs: torch.Tensor) -> list[Any]:
+        columns = [p.predict(own) for p, own in zip(self.parts, self._split(outputs), strict=True)]
+        return list(zip(*columns, strict=True)) if columns[1:] else columns[0]
+
+    def describe(self) -> list[dict[str, Any]]:
+        return [{"kind": type(part).__name__, **asdict(part)} for part in self.parts]
+
+    def _split(self, outputs: torch.Tensor) -> Sequence[torch.Tensor]:
+        return outputs.split([part.outputs for part in self.parts], dim=1)
 
 
-def objective_for(train: Sequence[Example], smoothing: float = 0.0) -> Objective:
-    labels = [example.label for example in train]
-    return Classification(labels, smoothing) if isinstance(labels[0], str) else Regression(labels)
+def objective_for(lesson: Lesson, smoothing: float = 0.0, bins: int | None = None) -> Objective:
+    parts: list[Regression | Classification] = []
+    for column in by_target([example.label for example in lesson.train]):
+        labels = [label for label in column if label is not None]
+        if bins:
+            parts.append(_binned(labels, bins))
+        elif isinstance(labels[0], str):
+            parts.append(Classification(sorted(set(labels)), smoothing))
+        else:
+            centre = np.median(labels) if lesson.schedule.loss == "mae" else np.mean(labels)
+            parts.append(
+                Regression(float(centre), float(np.std(labels)) or 1.0, lesson.schedule.loss)
+            )
+    return Objective(parts)
+
+
+def _binned(labels: Sequence[Any], bins: int) -> Binned:
+    if isinstance(labels[0], str) or not is_sentiment_scale(labels):
+        raise UserError("`classes` needs sentiment labels: numbers of both signs, within -3 to 3")
+    own = np.array([_bin(label, bins) for label in labels])
+    classes = sorted(set(own.tolist()))
+    return Binned(classes, 0.0, bins, [float(np.mean(labels, where=own == c)) for c in classes])
+
+
+def _bin(label: float, bins: int) -> int:
+    return int(label >= 0) if bins == 2 else round(min(max(label, -(bins // 2)), bins // 2))

@@ -11,3 +11,4 @@ class Schedule(Section):
     # Training stops after this many epochs with no better validation loss.
     patience: int | None = Field(default=None, ge=1)
     mixed_precision: bool = True
+    loss: str = "mae"  # of numbers

@@ -20,7 +20,7 @@ class Encoder(Network):
     decays = False
 
     def __init__(self, main: StandardFeature, extra: int, lesson: Lesson, settings: Any) -> None:
-        super().__init__(objective_for(lesson.train))
+        super().__init__(objective_for(lesson))
         self._main, self._rate = main, settings.lr
         inputs, hidden = main.width + extra, settings.hidden
         self.sequence: Serial | Plain = (

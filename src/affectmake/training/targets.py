@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from affectmake.corpus import cells
 from affectmake.corpus.rows import is_numeric, refuse, words_among_numbers
-from affectmake.corpus.utterance import Corpus
+from affectmake.corpus.utterance import Corpus, Place
 from affectmake.errors import UserError, choose
 from affectmake.tables import column_name
 
-Label = float | str | None
+# With several targets, a tuple of these; None if all are blank.
+Label = float | str | tuple[float | str | None, ...] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,40 +25,59 @@ class Example:
     label: Label
 
 
-def read_examples(corpus: Corpus, target: str, task: str) -> list[Example]:
-    """The utterances that have a split. Labels are floats to regress, or strings to classify."""
-    utterances = corpus.utterances
-    columns = {column_name(name): name for name in utterances[0].labels}
-    target = choose(columns, column_name(target), f"train.targets, in {corpus.source}")
-    column = [utterance.labels[target] for utterance in utterances]
-    numeric = is_numeric(utterances, target)
-    labels: Sequence[Label]
-    if task == "classification" or (task == "auto" and not numeric):
-        labels = _classes(column)
-    elif not numeric and any(_classes(column)):
-        raise UserError(f"train.task is regression, but '{target}' in {corpus.source} holds words")
-    else:
-        refuse(corpus.source, words_among_numbers(utterances, target))
-        labels = list(map(cells.as_number, column))
+def column_of(corpus: Corpus, target: str) -> str:
+    columns = {column_name(name): name for name in corpus.utterances[0].labels}
+    return choose(columns, column_name(target), f"train.targets, in {corpus.source}")
+
+
+def read_examples(corpus: Corpus, columns: Sequence[Sequence[Label]]) -> list[Example]:
+    """The utterances that have a split, with the labels of one target or more."""
+    labels: Sequence[Any] = columns[0]
+    if columns[1:]:
+        labels = [None if set(own) == {None} else own for own in zip(*columns, strict=True)]
     return [
         Example(row, utterance.id, utterance.video, utterance.split, utterance.text, label)
-        for row, (utterance, label) in enumerate(zip(utterances, labels, strict=True))
+        for row, (utterance, label) in enumerate(zip(corpus.utterances, labels, strict=True))
         if utterance.split
     ]
+
+
+def by_target(labels: Sequence[Label]) -> list[Sequence[Any]]:
+    """The labels of labelled examples, as a column for each target."""
+    rows: list[Any] = [label if isinstance(label, tuple) else (label,) for label in labels]
+    return list(zip(*rows, strict=True))
+
+
+def read_labels(corpus: Corpus, target: str, task: str) -> Sequence[Label]:
+    """Floats to regress, or strings to classify."""
+    utterances, target = corpus.utterances, column_of(corpus, target)
+    source = corpus.origins.get(target, corpus.source)
+    column = [utterance.labels[target] for utterance in utterances]
+    numeric = is_numeric(utterances, target)
+    if task == "classification" or (task == "auto" and not numeric):
+        return _classes(column)
+    if not numeric and any(_classes(column)):
+        raise UserError(f"train.task is regression, but '{target}' in {source} holds words")
+    mistakes = words_among_numbers(utterances, target)
+    if target in corpus.origins:  # the utterances' places are in another file
+        mistakes = list({(Place("", 0), text) for _, text in mistakes})
+    refuse(source, mistakes)
+    return list(map(cells.as_number, column))
 
 
 def labelled(examples: Sequence[Example], split: str) -> list[Example]:
     return [example for example in examples if example.split == split and example.label is not None]
 
 
-def require_splits(examples: Sequence[Example], target: str) -> None:
-    for split in ("train", "valid"):
-        if not labelled(examples, split):
-            raise UserError(
-                f"no usable utterance in the {split} split has a '{target}'. Training learns from "
-                "`train` and chooses its checkpoint on `valid`.\n"
-                "Put some rows in each with the `split` column, or stop with `--until features`."
-            )
+def require_splits(examples: Sequence[Example], targets: Sequence[str]) -> None:
+    taught = by_target([example.label for example in labelled(examples, "train")])
+    lacks = [("train", t) for n, t in enumerate(targets) if not taught or set(taught[n]) == {None}]
+    for split, target in lacks + [("valid", targets[0])] * (not labelled(examples, "valid")):
+        raise UserError(
+            f"no usable utterance in the {split} split has a '{target}'. Training learns from "
+            "`train` and chooses its checkpoint on `valid`.\n"
+            "Put some rows in each with the `split` column, or stop with `--until features`."
+        )
 
 
 def _classes(column: Sequence[str]) -> list[str | None]:

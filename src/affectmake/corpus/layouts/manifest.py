@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from affectmake.corpus.utterance import AUDIO_FILE, COLUMNS
+from affectmake.corpus.utterance import AUDIO_FILE, COLUMNS, PARTICIPANT
 from affectmake.errors import UserError
 from affectmake.tables import SUFFIXES, Row, read_table
 
@@ -22,7 +22,7 @@ def find(path: Path) -> Path | None:
 
 
 def read(table: Path) -> list[Row]:
-    rows = read_table(table, (*COLUMNS, AUDIO_FILE))
+    rows = read_table(table, (*COLUMNS, AUDIO_FILE, PARTICIPANT))
     columns = rows[0].cells.keys() if rows else {"media"}
     if not {"media", "text"} & columns:
         raise UserError(f"{table} needs a `media` or a `text` column; it has {', '.join(columns)}")

@@ -42,7 +42,7 @@ def read(source: Path) -> Iterator[Row | str]:
     for table in sorted(source.glob("*")):
         is_own = table.name.startswith(".") or Path(table.stem) in stems
         if table.suffix.lower() in SUFFIXES and not is_own:
-            yield f"{table.name} is not read; if it lists the utterances, give it as the corpus"
+            yield f"{table.name} is not read; give it as the corpus, or as `study.participants`"
 
 
 def _recordings(path: Path) -> Iterator[Path]:

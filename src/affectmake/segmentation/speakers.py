@@ -1,0 +1,90 @@
+"""A recording's turns, each with its speaker's channel, place in the picture and voice."""
+
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from affectmake.corpus.utterance import Region
+from affectmake.extractors.base import AudioExtractor, FaceExtractor, Rows
+from affectmake.schema import Section
+from affectmake.segmentation.archive import LEVELS, VOICE, VOICEPRINTS, Archive
+from affectmake.store.recipes import Clip
+
+_UNKNOWN = -1
+
+
+class Turn(NamedTuple):
+    start: float
+    end: float
+    speaker: int  # from 0, in the order in which they first speak
+    channel: int | None
+    region: Region | None
+    voice: np.ndarray
+
+
+class Speakers(AudioExtractor):
+    """Each valid row is a turn. It is made from what the store holds of the whole recording."""
+
+    name = "speakers"
+    reads = FaceExtractor.reads
+    libraries = ("facenet-pytorch",)
+    cost = 0.01
+
+    class Settings(Section):
+        count: int | None = Field(None, ge=1, le=20)
+        min_face: float
+
+    def attribute(self, clip: Clip, archive: Archive) -> Rows:
+        from affectmake.segmentation import turns
+
+        spoken, prints = archive.rows(VOICE, clip), archive.rows(VOICEPRINTS, clip)
+        speech = turns.Speech(spoken.times.tolist())
+        if not (len(prints.values) and len(spoken.times)):
+            return Rows(
+                np.zeros((1, 6 + prints.values.shape[1])), np.zeros((1, 2)), np.zeros(1, bool)
+            )
+
+        count = self.settings.count
+        channels = (
+            turns.by_channel(speech, archive.rows(LEVELS, clip)) if has_levels(clip) else None
+        )
+        if channels is not None and count not in (None, len(set(channels))):
+            channels = None
+        labels = turns.by_voice(speech, prints, count) if channels is None else channels
+        regions: dict[int, Region] = {}
+        if clip.recording and clip.recording.has_picture and not clip.region:
+            from affectmake.segmentation.seats import Seating
+
+            seating = Seating(clip, *speech.turns(labels), channels is not None, self.settings)
+            if channels is None and not count:
+                labels = seating.join_those_with_one_face(labels)
+            regions = seating.regions()
+
+        times, speakers = speech.turns(labels)
+        owners = speech.at(labels, prints.times.mean(axis=1))
+        values = {
+            own: np.r_[
+                number,
+                _UNKNOWN if channels is None else own,
+                regions.get(own, [_UNKNOWN] * 4),
+                prints.values[owners == own].sum(axis=0) / max((owners == own).sum(), 1),
+            ]
+            for number, own in enumerate(dict.fromkeys(speakers.tolist()))
+        }
+        return Rows(np.array([values[own] for own in speakers]), times, np.ones(len(times), bool))
+
+
+def has_levels(clip: Clip) -> bool:
+    """Whether its channels can be people's own. Those of 5.1 sound are not."""
+    return bool(clip.sound and clip.sound.channels not in (0, 1, 6))
+
+
+def read_turns(rows: Rows) -> list[Turn]:
+    turns = []
+    for (start, end), row in zip(rows.times.tolist(), rows.values, strict=True):
+        speaker, channel, left, top, right, bottom = (round(value, 2) for value in row[:6].tolist())
+        own = None if channel == _UNKNOWN else int(channel)
+        region = None if left == _UNKNOWN else (left, top, right, bottom)
+        turns.append(Turn(start, end, int(speaker), own, region, row[6:]))
+    return turns

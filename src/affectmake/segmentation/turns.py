@@ -1,0 +1,127 @@
+"""Who speaks when: by the channel where each person has one, and else by the voice."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+
+from affectmake.corpus.cutting import Span
+from affectmake.extractors.base import Rows
+
+STEP = 0.05
+MOST_SPEAKERS = 8
+# Windows that the first grouping looks at, which takes their square in time.
+MOST_WINDOWS = 3000
+# Two groups of windows are one voice if their means are more alike than this.
+SAME_VOICE = 0.84
+# Unless the number of speakers is given, one has to speak for this long, and this share.
+LEAST_SECONDS, LEAST_SHARE = 3.0, 0.02
+# The price of a change of speaker, in seconds of full evidence: within speech, and at a pause.
+CHANGE, CHANGE_AT_PAUSE = 0.3, 0.05
+# A channel leads if it is this many decibels above the others. In this share of speech, one must.
+LEAD_DB, MOSTLY = 6.0, 0.7
+# A channel this far below the loudest is unused.
+UNUSED_DB = 30.0
+
+
+@dataclass(frozen=True)
+class Speech:
+    """The speech of a recording in small steps. A labelling gives each step its speaker."""
+
+    spans: Sequence[Span]
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        return np.concatenate([np.arange(start + STEP / 2, end, STEP) for start, end in self.spans])
+
+    def smoothed(self, evidence: np.ndarray) -> np.ndarray:
+        """The labelling with most evidence (steps x speakers), less the price of its changes."""
+        is_pause = np.diff(self.times, prepend=-np.inf) > 2 * STEP
+        prices = np.where(is_pause, CHANGE_AT_PAUSE, CHANGE) / STEP
+        totals, speakers = np.zeros(evidence.shape[1]), np.arange(evidence.shape[1])
+        came_from = np.zeros(evidence.shape, int)
+        for step, (own, price) in enumerate(zip(evidence, prices, strict=True)):
+            changed = totals[best := totals.argmax()] - price
+            came_from[step] = np.where(totals >= changed, speakers, best)
+            totals = np.maximum(totals, changed) + own
+        labels = [int(totals.argmax())]
+        for choices in came_from[:0:-1]:
+            labels.append(choices[labels[-1]])
+        return np.array(labels[::-1])
+
+    def turns(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each turn's start and end, and its speaker."""
+        first = np.flatnonzero(np.diff(labels, prepend=-1))
+        last = np.r_[first[1:], len(labels)] - 1
+        return np.c_[self.times[first] - STEP / 2, self.times[last] + STEP / 2], labels[first]
+
+    def is_enough(self, labels: np.ndarray, speakers: int) -> np.ndarray:
+        least = max(LEAST_SECONDS / STEP, LEAST_SHARE * len(labels))
+        return np.bincount(labels, minlength=speakers) >= least
+
+    def at(self, labels: np.ndarray, times: np.ndarray) -> np.ndarray:
+        return labels[np.searchsorted(self.times[:-1], times)]
+
+
+def by_channel(speech: Speech, levels: Rows) -> np.ndarray | None:
+    """Each step's channel; None unless at least two take turns to lead."""
+    rows = np.searchsorted(levels.times[:-1, 1], speech.times)
+    decibels = 10 * np.log10(levels.values[rows] + 1e-12)
+    loud = np.quantile(decibels, 0.99, axis=0)
+    used = np.flatnonzero(loud > loud.max() - UNUSED_DB)
+    if len(used) < 2:
+        return None
+    decibels = decibels[:, used] - decibels[:, used].mean(axis=1, keepdims=True)
+    # Microphones differ in gain. It lies midway between a channel's lead and its lag.
+    decibels -= np.quantile(decibels, [LEAST_SHARE, 1 - LEAST_SHARE], axis=0).mean(axis=0)
+    second, first = np.sort(decibels, axis=1)[:, -2:].T
+    is_clear, leader = first - second >= LEAD_DB, decibels.argmax(axis=1)
+    leads = speech.is_enough(leader[is_clear], len(used))
+    if is_clear.mean() < MOSTLY or leads.sum() < 2:
+        return None
+    evidence = ((decibels - first[:, None]) / LEAD_DB).clip(-1)[:, leads]
+    return used[leads][speech.smoothed(evidence)]
+
+
+def by_voice(speech: Speech, prints: Rows, count: int | None) -> np.ndarray:
+    """With no count, as many speakers as have voices that differ."""
+    sample = prints.values[:: len(prints.values) // MOST_WINDOWS + 1]
+    if len(sample) > 1:
+        tree = linkage(sample, "ward")
+        for speakers in [count] if count else range(MOST_SPEAKERS, 1, -1):
+            voices = voices_of(sample, fcluster(tree, speakers, "maxclust"))
+            for _ in range(10):
+                voices = voices_of(sample, (sample @ voices.T).argmax(axis=1))
+            if count or _differ(voices):
+                labels = _labelled(speech, prints, voices)
+                voices = voices_of(prints.values, speech.at(labels, prints.times.mean(axis=1)))
+                if count or (speech.is_enough(labels, speakers).all() and _differ(voices)):
+                    return _labelled(speech, prints, voices)
+    return np.zeros(len(speech.times), int)
+
+
+def voices_of(vectors: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The direction of each label's mean vector."""
+    means = np.array([vectors[labels == label].mean(axis=0) for label in np.unique(labels)])
+    return means / (np.linalg.norm(means, axis=1, keepdims=True) + 1e-9)
+
+
+def _differ(voices: np.ndarray) -> bool:
+    return bool(np.triu(voices @ voices.T, 1).max() < SAME_VOICE)
+
+
+def _labelled(speech: Speech, prints: Rows, voices: np.ndarray) -> np.ndarray:
+    """A step's evidence is that of the windows around it, the more the nearer their middles."""
+    likeness = prints.values @ voices.T
+    sums, weights = np.zeros((len(speech.times), len(voices))), np.zeros((len(speech.times), 1))
+    for (first, stop), own in zip(
+        np.searchsorted(speech.times, prints.times), likeness, strict=True
+    ):
+        weight = np.bartlett(stop - first + 2)[1:-1, None]
+        sums[first:stop] += weight * own
+        weights[first:stop] += weight
+    # In units of what parts the two most alike voices.
+    unit = 1 - np.triu(voices @ voices.T, 1).max()
+    return speech.smoothed(sums / (weights + 1e-9) / (unit + 1e-9))
