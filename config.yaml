@@ -100,6 +100,9 @@ train:
   redraw_valid: false # join train and valid, and validate on a tenth of their videos
   test_videos: [] # test on these in place of the corpus's test split; implies redraw_valid
 
+report:
+  for_sharing: false # true leaves faces and transcripts out of report.html
+
 hfu-bert:
   hidden: 256 # width of the fusion blocks
   blocks: 3

@@ -12,6 +12,7 @@ dependencies:
       - h5py>=3.12
       - hanta>=1.2.1
       - huggingface-hub>=1
+      - jinja2>=3.1
       - librosa>=0.11
       - numba>=0.61
       - numpy>=2

@@ -3,6 +3,7 @@
 # Snakemake's own triggers go by times and by what `.snakemake/` remembers, so they both miss changes
 # and repeat work. Here each job's output is a receipt in a folder that is new in every run.
 
+import atexit
 from dataclasses import replace
 from functools import cache
 
@@ -38,6 +39,7 @@ def this_run():
         run = Run(setup, workflow.resource_settings.cores or 1, for_real)
         if for_real:
             run.prepare()
+            atexit.register(run.conclude)  # Snakemake ignores a module's hooks
         elif workflow.dryrun:
             run.preview()
     return run
@@ -77,14 +79,10 @@ def job_file(rule, suffix):
     return f"{SCRATCH}/{{run}}/{rule}/{{job}}.{suffix}"
 
 
-onstart:
-    this_run().watch()
-
-
 onsuccess:
     with one_message():
-        this_run().finish()
+        this_run().conclude()
 
 
 onerror:
-    this_run().fail()
+    this_run().conclude()

@@ -11,3 +11,18 @@ rule publish:
         ENVIRONMENT
     script:
         "../workflow_scripts/run_job.py"
+
+
+rule report_page:
+    """report.html, and its tables as LaTeX."""
+    input:
+        receipts=planned("report", "after"),
+    output:
+        receipt=job_file("report", "done"),
+    log:
+        job_file("report", "log"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    script:
+        "../workflow_scripts/run_job.py"

@@ -16,13 +16,14 @@ import numpy as np
 import pytest
 
 from affectmake.demo import FOOTAGE, SOURCES
+from affectmake.files import write_json
 from affectmake.media.audio import read_sound, resample
 from affectmake.media.video import read_pictures
-from affectmake.memo import FileMemo
 from affectmake.openface.columns import GROUPS, columns_of
-from affectmake.pipeline.dag import make_jobs
-from affectmake.pipeline.plan import make_plan, replan
-from affectmake.pipeline.publish import Publication
+from affectmake.pipeline.catalogue import write_catalogue
+from affectmake.pipeline.direct import run_directly
+from affectmake.pipeline.explain import remember
+from affectmake.pipeline.summary import run_record
 from affectmake.settings import load_setup
 
 ROOT = Path(__file__).parents[1]
@@ -46,10 +47,23 @@ def face():
 
 
 @cache
-def speech(start=0.4, end=2.28):
+def speech(start=0.4, end=2.28, voice=1):
     """By default: "I loved every minute of it." """
-    ((_, excerpt),) = read_sound(SOURCES / "review1.opus", [(start, end)])
+    ((_, excerpt),) = read_sound(SOURCES / f"review{voice}.opus", [(start, end)])
     return resample(excerpt.samples[0], excerpt.rate, RATE)
+
+
+def dialogue(first, second):
+    """Two voices in turn, as a channel each, and the times at which they change.
+
+    The demo has two. Those from 2 on are the same, played slower or faster.
+    """
+    parts = []
+    for start in (0.3, 4.5):
+        for side, voice in enumerate((first, second)):
+            sound, speed = speech(start, start + 4.2, 1 + voice % 2), (1, 0.75, 1.3)[voice // 2]
+            parts.append(np.outer([1 - side, side], resample(sound, round(speed * RATE), RATE)))
+    return np.hstack(parts), np.cumsum([part.shape[1] / RATE for part in parts])
 
 
 def noise(seconds, seed=0):
@@ -219,11 +233,10 @@ def assert_same_results(out, reference, tolerance=1e-4):
 def run_here(corpus, out, **settings):
     """Run the jobs in this process, which spares the start-up of Snakemake and torch."""
     setup = load_setup([{"corpus": corpus, "out": out, **settings}])
-    plan = make_plan(setup, FileMemo(setup.store / "files.json"), may_fetch=True)
-    while True:
-        for job in make_jobs(plan, Publication.of(plan), cores=1):
-            job.run(lambda share, note: None)
-        if not plan.reading.unheard:
-            plan.output.write_utterances(plan.corpus)
-            return plan
-        plan = replan(plan)
+    plan = run_directly(setup)
+    plan.output.write_utterances(plan.corpus)
+    if plan.trials:
+        write_catalogue(plan)
+    remember(plan)
+    write_json(plan.output.root / "run.json", run_record(plan, finished=True))
+    return plan

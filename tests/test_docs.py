@@ -2,13 +2,34 @@
 
 import os
 import re
+import shlex
+import subprocess
+import sys
 import tomllib
+from itertools import takewhile
+from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pytest
 import yaml
-from support import ROOT, cli, noise, read_feature, read_run, run_here, write_media, write_rows
+from lessons import signed_rows
+from support import (
+    ROOT,
+    cli,
+    dialogue,
+    noise,
+    noise_corpus,
+    read_feature,
+    read_rows,
+    read_run,
+    run_here,
+    speech,
+    write_media,
+    write_rows,
+)
 
+from affectmake import cli as command_line
 from affectmake.settings import load_setup
 
 
@@ -62,3 +83,94 @@ def test_a_plug_in_installed_as_a_package(tmp_path):
     assert [computed(), computed()] == [{"peak": 1}, {}]
     (site / "mine/helper.py").write_text("# Any file of the package counts.")
     assert computed() == {"peak": 1}
+
+
+def commands(text):
+    blocks = re.findall(r"```sh\n(.*?)```", text, re.S)
+    lines = "".join(blocks).replace("\\\n", " ").splitlines()
+    return [
+        shlex.split(line, comments=True)[1:] for line in lines if line.startswith("affectmake ")
+    ]
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_links_lead_somewhere_and_commands_have_known_options_and_settings(page):
+    text = page.read_text()
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+    for words in commands(text):
+        args = command_line._parser().parse_args(list(takewhile("--".__ne__, words)))
+        is_sketch = any(name in " ".join(words) for name in ("--config", "peak.py", "mine.pth"))
+        if words[0] in ("run", "weights") and not is_sketch:
+            command_line._setup(args)
+
+
+def test_the_walk_through_of_a_study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = (ROOT / "docs/study.md").read_text()
+    book = openpyxl.Workbook()
+    book.active.append(example("study.md", "csv").splitlines()[0].split(","))
+    for n in range(6):
+        sound = dialogue(0, (1, 3, 5)[n % 3])[0].sum(axis=0) * (1 - n / 10)
+        write_media(tmp_path / f"interviews/P0{n}.wav", sound=sound)
+        book.active.append([f"P0{n}", 3 * n, ["control", "patient"][n % 2]])
+    book.active.append(["P99", 1, "control"])
+    book.save("people.xlsx")
+    first, later = re.findall(r"```yaml\n(.*?)```", text, re.S)
+    Path("study.yaml").write_text(first)
+
+    checked, _, compared, _ = (cli(*words) for words in commands(text))
+    assert "P99: people.xlsx, line 8: matches no recording" in checked
+    assert "phq, test: 6 participants" in compared and "group, test: 6 participants" in compared
+    utterances = read_rows(Path("results/utterances.csv"))
+    assert {row["speaker"] for row in utterances} == {f"P0{n}:2" for n in range(6)}
+    table = read_rows(Path("egemaps.csv"))
+    assert [(row["participant"], row["phq"]) for row in table] == [
+        (f"P0{n}", str(3 * n)) for n in range(6)
+    ]
+    assert sum(column.startswith("egemaps.") for column in table[0]) == 88
+
+    rated = [row | {"valence": n % 5, "arousal": n % 3} for n, row in enumerate(utterances)][::2]
+    write_rows(Path("ratings.csv"), rated)
+    plan = run_here("interviews", "results", **yaml.safe_load(first) | yaml.safe_load(later))
+    assert not plan.missing
+    rows = [row for row in read_rows(Path("results/metrics.csv")) if row["split"] == "test"]
+    assert {r["n"] for r in rows if (r["experiment"], r["metric"]) == ("best", "ccc")} == {
+        str(len(rated))
+    }
+
+
+def test_the_pages_on_using_results(teach, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = signed_rows(tmp_path, lambda text, sound: text + sound)
+    teach(rows, "probe", out="OUT", features="librosa,bert,words")
+    write_media(tmp_path / "MEDIA.wav", sound=speech())
+    for words in commands((ROOT / "docs/using.md").read_text()):
+        words = [word.replace("MEDIA", "MEDIA.wav") for word in words]
+        if words[0] == "predict":  # in a process of its own, since it forks
+            assert "Predicting with probe" in cli(*words)
+        else:
+            command_line.main(words)
+            assert Path(words[-1]).exists()
+    assert [row["speaker"] for row in read_rows(Path("scores.csv"))] == ["MEDIA:1"]
+
+    names = {}
+    exec(example("python.md", "python"), names)
+    assert names["by_word"].values.shape == (2, 33) and names["frame"].shape == (44, 36)
+    assert names["sound"].shape == (8, 2, 33) and names["labels"].shape == (8,)
+    assert names["features"]["librosa"].values.shape == (44, 40)
+
+
+def test_the_workflow_as_a_module(tmp_path):
+    noise_corpus(tmp_path / "CORPUS")
+    (tmp_path / "Snakefile").write_text(example("python.md", "snakemake"))
+    command = [sys.executable, "-m", "snakemake", "--cores", "1"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "copy.h5").read_bytes() == (tmp_path / "OUT/features/is10.h5").read_bytes()
+    assert read_run(tmp_path / "OUT")["computed"] == {"is10": 6}

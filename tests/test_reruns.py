@@ -251,7 +251,7 @@ def test_cache_entry_deleted_or_truncated(project):
     # Now `colour` comes from the stored face track, and has to be what it was.
     (project.out / "features" / "colour.h5").unlink()
     assert project.run() == ({}, [])
-    assert project.jobs == ["merge-features", "publish-results"]
+    assert project.jobs == ["merge-features", "publish-results", "report-page"]
     assert project.results() == before
 
 
@@ -259,7 +259,7 @@ def test_result_or_checkpoint_deleted(project):
     before = (project.out / "metrics.csv").read_bytes()
     (project.out / "metrics.csv").unlink()
     assert project.run() == ({}, [])
-    assert project.jobs == ["publish-results"]
+    assert project.jobs == ["publish-results", "report-page"]
 
     Path(read_run(project.out)["models"][2]["folder"], "checkpoint").unlink()
     assert project.run() == ({}, ["see"])

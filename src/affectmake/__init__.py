@@ -1,3 +1,18 @@
 """make for multimodal affect research."""
 
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from affectmake.api import Results, Rows, UserError, extract, open_results
+
+__all__ = ["Results", "Rows", "UserError", "extract", "open_results"]
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    """The Python interface is imported on first use, so that the command starts at once."""
+    if name not in __all__:
+        raise AttributeError(f"module 'affectmake' has no attribute '{name}'")
+    from affectmake import api
+
+    return getattr(api, name)

@@ -81,6 +81,29 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("--split", choices=["valid", "test"], default="test")
     compare.set_defaults(command=_compare)
 
+    predict = commands.add_parser("predict", help="score new recordings with a trained model")
+    add = predict.add_argument
+    add("out", type=Path, metavar="OUT", help="the folder of a run, or of an exported model")
+    add("media", type=Path, nargs="+", metavar="MEDIA", help="recordings, folders or manifests")
+    add("--experiment", metavar="NAME", help="by default the best on validation")
+    add("--to", type=Path, metavar="FILE.csv", help="write a table instead of printing one")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="such as device=cpu")
+    add("--allow-different", action="store_true", help="even if a feature's recipe would differ")
+    predict.set_defaults(command=_predict)
+
+    export = commands.add_parser("export", help="features or a model, for other tools or machines")
+    add = export.add_argument
+    add("out", type=Path, metavar="OUT", help="the folder of a run")
+    add("--format", choices=["mmsa", "csd", "csv", "model"], required=True)
+    add("--to", type=Path, required=True, metavar="PATH", help="a file, or a folder for several")
+    add("--features", type=lambda text: text.split(","), metavar="A,B,C", help="only these")
+    units = ["frame", "word", "utterance", "video", "speaker", "participant"]
+    add("--per", choices=units, default="utterance", help="csv: what a row stands for")
+    add("--aligned", action="store_true", help="mmsa: a row of sound and face for each word piece")
+    add("--target", default="label", metavar="COLUMN", help="mmsa, csd: the labels")
+    add("--experiment", metavar="NAME", help="model: by default the best on validation")
+    export.set_defaults(command=_export)
+
     clean = commands.add_parser("clean", help="remove the cache entries that no results use")
     clean.add_argument("out", type=Path, metavar="OUT", help="the folder of a run")
     clean.add_argument(
@@ -124,6 +147,36 @@ def _compare(args: argparse.Namespace) -> None:
     from affectmake.pipeline.compare import compare
 
     print(*compare(args.out, args.a, args.b, args.split), sep="\n")
+
+
+def _predict(args: argparse.Namespace) -> None:
+    from affectmake.layers import parse_assignment
+    from affectmake.prediction import Request
+    from affectmake.prediction.command import show_predictions
+
+    layers = list(map(parse_assignment, args.set))
+    request = Request(args.out, args.media, args.experiment, layers, args.allow_different)
+    show_predictions(request, args.to)
+
+
+def _export(args: argparse.Namespace) -> None:
+    from affectmake.api.results import Results
+    from affectmake.export import chosen, csd, mmsa, model, refuse_own_files, tables
+
+    results = Results(args.out)
+    refuse_own_files(args.out, results.run["settings"], args.to)
+    features = chosen(results, args.features)
+    match args.format:
+        case "csv":
+            written = tables.export_csv(results, features, args.to, args.per)
+        case "csd":
+            written = csd.export_csd(results, features, args.to, args.target)
+        case "mmsa":
+            written = mmsa.export_mmsa(results, args.features, args.to, args.target, args.aligned)
+        case _:
+            written = model.export_model(args.out, args.experiment, args.to)
+    for path in written:
+        print(f"Wrote {path}", flush=True)
 
 
 def _clean(args: argparse.Namespace) -> None:

@@ -63,6 +63,10 @@ class Study(Section):
     ratings: AbsolutePath | None
 
 
+class ReportSettings(Section):
+    for_sharing: bool
+
+
 class Plugins(Section):
     plugins: Several[AbsolutePath]
 
@@ -91,6 +95,7 @@ class Settings(Plugins):
     study: Study
     video: Video
     train: Train
+    report: ReportSettings
 
 
 @dataclass(frozen=True)
@@ -112,6 +117,8 @@ class Setup:
     baselines: dict[str, Experiment]
     # Whether jobs run elsewhere, so that this machine's hardware says nothing.
     on_cluster: bool = False
+    # Whether a feature with nothing to read is made of masked rows, and not skipped.
+    masks_lacking: bool = False
 
     @property
     def store(self) -> Path:

@@ -7,9 +7,10 @@ import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from affectmake.errors import UserError
+from affectmake.files import atomic
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
 MAX_BYTES = 500_000_000
@@ -88,11 +89,19 @@ def separator_of(text: str, expected: Collection[str]) -> str:
 
 
 def format_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
+    _write(text := io.StringIO(), columns, rows)
+    return text.getvalue().encode()
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    with atomic(path) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
+        _write(file, columns, rows)
+
+
+def _write(file: IO[str], columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(_guard, columns))
     writer.writerows(map(_guard, row) for row in rows)
-    return text.getvalue().encode()
 
 
 def read_own_table(path: Path) -> Iterator[dict[str, str]]:

@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections import Counter
+from collections.abc import Sequence
 from functools import lru_cache
 
 from affectmake.corpus.utterance import MAX_HOURS, NOWHERE, Region
@@ -42,6 +44,15 @@ def plain_number(cell: str) -> str:
     """The one spelling of a cell's number; blank if it has none."""
     number = as_number(cell)
     return "" if number is None else str(number).removesuffix(".0")
+
+
+def as_classes(column: Sequence[str]) -> list[str | None]:
+    """`Happy` and `happy` are one class, under the commoner spelling."""
+    spelling: dict[str, str] = {}
+    for cell, _ in Counter(sorted(column)).most_common():
+        if cell.lower() == "none" or not is_no_number(cell):
+            spelling.setdefault(cell.lower(), cell)
+    return [spelling.get(cell.lower()) for cell in column]
 
 
 def parse_time(cell: str) -> float | None:

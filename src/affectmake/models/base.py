@@ -36,6 +36,8 @@ class Model:
     is_iterative: ClassVar[bool] = True
     # Whether it learns several targets at once, with tuples as labels and predictions.
     is_joint: ClassVar[bool] = False
+    # Whether `fit` answers from a lesson's `checkpoint`, as `affectmake predict` needs.
+    can_predict: ClassVar[bool] = False
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings

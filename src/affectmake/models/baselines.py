@@ -12,6 +12,7 @@ from affectmake.training.lesson import Lesson, Outcome
 
 class Majority(Model):
     name = "majority"
+    can_predict = True
     is_iterative = False
 
     def needs(self, offered: Offer) -> Needs:
@@ -19,7 +20,9 @@ class Majority(Model):
 
     def fit(self, lesson: Lesson) -> Outcome:
         labels: list[Any] = [example.label for example in lesson.train]
-        if isinstance(labels[0], str):
+        if lesson.checkpoint:
+            answer = lesson.checkpoint.details["answer"]
+        elif isinstance(labels[0], str):
             answer = Counter(sorted(labels)).most_common(1)[0][0]
         else:
             # A median of zero, as in CMU-MOSEI, would count as negative. It leans to the majority.
@@ -29,6 +32,7 @@ class Majority(Model):
 
 class Probe(Model):
     name = "probe"
+    can_predict = True
     is_iterative = False
 
     def needs(self, offered: Offer) -> Needs:

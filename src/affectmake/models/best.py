@@ -15,7 +15,7 @@ TEXT, SPEECH = "best_text", "best_speech"
 class Best(Model):
     name = "best"
     version = 4
-    is_joint = True
+    is_joint = can_predict = True
 
     class Settings(Section):
         context: int = Field(2, ge=0, le=100)

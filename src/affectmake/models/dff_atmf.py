@@ -13,7 +13,7 @@ from affectmake.training.schedule import Schedule
 class DffAtmf(Model):
     name = "dff-atmf"
     version = 3
-    is_joint = True
+    is_joint = can_predict = True
 
     class Settings(Section):
         frames: Name = "librosa"

@@ -14,7 +14,7 @@ from affectmake.training.schedule import Schedule
 class HfuBert(Model):
     name = "hfu-bert"
     version = 4
-    is_joint = True
+    is_joint = can_predict = True
 
     class Settings(Section):
         hidden: int = Field(256, ge=1, le=4096)

@@ -68,14 +68,20 @@ class Trial:
     def folder(self, store: Path) -> Path:
         return store / "models" / f"{self.model.name}-{digest_of(self.recipe)}"
 
-    def as_given(self, example: Example) -> Example:
-        """With nothing that the recipe lacks, and no test label."""
-        return replace(
-            example,
-            text=example.text if self.encoder else "",
-            video=example.video if self.has_context else example.id,
-            label=None if example.split == "test" else example.label,
-        )
+
+def as_given(example: Example, recipe: Mapping[str, Any]) -> Example:
+    """With nothing that the recipe lacks, and no test label."""
+    return replace(
+        example,
+        text=example.text if recipe["transcripts"] else "",
+        video=example.video if recipe["videos"] else example.id,
+        label=None if example.split == "test" else example.label,
+    )
+
+
+def modalities_of(features: Mapping[str, Feature]) -> dict[str, str]:
+    extractors = {name: feature.extractor for name, feature in features.items()}
+    return {name: e.name if e.is_auxiliary else e.modality for name, e in extractors.items()}
 
 
 def read_result(folder: Path) -> dict[str, Any]:
@@ -119,11 +125,10 @@ def _train(
             if not any(p.stage == LOST for f in files.values() for p in f.problems[example.row])
         ]
         require_splits(examples, trial.fold.targets)
-        extractors = {name: feature.extractor for name, feature in trial.features.items()}
         lesson = Lesson(
-            examples=list(map(trial.as_given, examples)),
+            examples=[as_given(example, trial.recipe) for example in examples],
             features=files,
-            modalities={n: e.name if e.is_auxiliary else e.modality for n, e in extractors.items()},
+            modalities=modalities_of(trial.features),
             encoder=encoder,
             schedule=trial.schedule,
             seed=trial.seed,

@@ -9,7 +9,7 @@ from affectmake.corpus.utterance import PARTICIPANT
 from affectmake.errors import UserError, choose, count
 from affectmake.evaluation.intervals import Answers, with_spread
 from affectmake.evaluation.metrics import Scale
-from affectmake.files import read_json, sha256_of
+from affectmake.files import read_json
 from affectmake.pipeline.output import Output
 from affectmake.tables import aligned, read_own_table
 
@@ -59,11 +59,8 @@ def compare(out: Path, a: str, b: str, split: str) -> Iterator[str]:
 def _refuse_edited(output: Output) -> None:
     if not (output.root / "predictions.csv").is_file():
         raise UserError(f"{output.root} has no predictions.csv. Train there first.")
-    digests = read_json(output.record("published")).get("tables", {})
-    digests["utterances.csv"] = read_json(output.record("utterances")).get("sha256")
     for name in ("metrics.csv", "predictions.csv", "utterances.csv"):
-        if sha256_of(path := output.root / name) != digests.get(name):
-            raise UserError(f"{path} is not as a run left it. Repeat the run, which restores it.")
+        output.unedited(name)
 
 
 def _scale(metrics: set[str]) -> Scale:

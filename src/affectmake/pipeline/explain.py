@@ -32,7 +32,7 @@ def explain_segmentation(plan: Plan) -> Iterator[str]:
         change
         for name, feature in reading.features.items()
         if name in last
-        for change in _recipe_changes(name, last[name], feature.recipe)
+        for change in recipe_changes(name, last[name], feature.recipe)
     ]
     why = "; ".join(changes) or "not heard before"
     if reading.uncut:
@@ -66,7 +66,7 @@ def _why_compute(plan: Plan, name: str, last: Mapping[str, Any]) -> str:
     feature = plan.features[name]
     if name not in last["features"]:
         return "not computed before"
-    if changes := list(_recipe_changes(name, last["features"][name], feature.recipe)):
+    if changes := list(recipe_changes(name, last["features"][name], feature.recipe)):
         return "; ".join(changes)
     reasons: dict[str, list[str]] = {}
     for id_ in (plan.ids[row] for row in plan.missing[name]):
@@ -84,7 +84,7 @@ def _why_compute(plan: Plan, name: str, last: Mapping[str, Any]) -> str:
     )
 
 
-def _recipe_changes(name: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+def recipe_changes(name: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
     yield from _changes(
         f"{'video' if name == FACE_TRACK else name}.", old["settings"], new["settings"]
     )
@@ -97,7 +97,7 @@ def _recipe_changes(name: str, old: Mapping[str, Any], new: Mapping[str, Any]) -
     if any(old.get(k) != new.get(k) for k in ("extractor", "version", "input_version", "plugin")):
         yield f"the extractor of {name} has a new version"
     if FACE_TRACK in old and FACE_TRACK in new:
-        yield from _recipe_changes(FACE_TRACK, old[FACE_TRACK], new[FACE_TRACK])
+        yield from recipe_changes(FACE_TRACK, old[FACE_TRACK], new[FACE_TRACK])
 
 
 def _why_train(trial: Trial, old: Mapping[str, Any] | None) -> str:

@@ -11,6 +11,7 @@ from affectmake.hardware import fast_formats
 from affectmake.models.trial import Trial, train
 from affectmake.pipeline.output import Output
 from affectmake.pipeline.publish import Publication, publish
+from affectmake.report import Page
 from affectmake.segmentation.archive import LEVELS, SPEAKERS, TRANSCRIPT, VOICEPRINTS, Archive
 from affectmake.segmentation.speakers import Speakers, has_levels
 from affectmake.store.packs import Shelf
@@ -193,6 +194,15 @@ class PublishJob(Job):
 
     def run(self, report: Report) -> None:
         publish(self.publication)
+
+
+@dataclass(kw_only=True)
+class ReportJob(Job):
+    rule = "report"
+    page: Page
+
+    def run(self, report: Report) -> None:
+        self.page.write()
 
 
 def cost_of(clip: Clip, features: Iterable[Feature]) -> float:

@@ -1,7 +1,7 @@
 """The output folder."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +20,12 @@ from affectmake.files import (
 from affectmake.lease import Lease
 from affectmake.tables import format_table
 
+CATALOGUE = "models.json"
+OWN_NAMES = (
+    *(f"{name}.csv" for name in ("utterances", "problems", "metrics", "summary", "predictions")),
+    *("run.json", CATALOGUE, "report.html", "tables.tex", "features", "store", ".affectmake"),
+)
+
 
 @dataclass(frozen=True)
 class Output:
@@ -31,6 +37,31 @@ class Output:
     def record(self, name: str) -> Path:
         """One of our own notes on the last run. Losing it costs no computation."""
         return self.root / ".affectmake" / f"{name}.json"
+
+    def finished_run(self) -> dict[str, Any]:
+        if not (run := read_json(self.root / "run.json")):
+            raise UserError(f"{self.root} is not the output folder of a run: it has no run.json")
+        if not run["finished"]:
+            raise UserError(f"the last run into {self.root} has not finished. Wait, or repeat it.")
+        return run
+
+    def unedited(self, name: str) -> Path:
+        digests = read_json(self.record("published")).get("tables", {})
+        digests["utterances.csv"] = read_json(self.record("utterances")).get("sha256")
+        if not self.holds({name: digests.get(name)}):
+            raise UserError(
+                f"{self.root / name} is not as a run left it. Repeat the run, which restores it."
+            )
+        return self.root / name
+
+    def holds(self, digests: Mapping[str, str | None]) -> bool:
+        paths = {self.root / name: digest for name, digest in digests.items()}
+        return all(path.is_file() and sha256_of(path) == own for path, own in paths.items())
+
+    def owns(self, path: Path) -> bool:
+        """Whether a run writes there."""
+        parts = path.relative_to(self.root).parts if path.is_relative_to(self.root) else ()
+        return bool(parts) and parts[0] in OWN_NAMES
 
     def feature_names(self) -> list[str]:
         return list(visible(self.feature("any").parent, ".h5"))

@@ -152,6 +152,8 @@ class Plan:
 
     def lack(self, name: str) -> str | None:
         """What the feature reads and no utterance has."""
+        if self.setup.masks_lacking:
+            return None
         return _lack(self.setup.extractors[name][0], self.clips)
 
     def feature(self, name: str) -> Feature:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from affectmake.errors import Problem
 from affectmake.files import digest_of, read_json, sha256_of, write_bytes, write_json
 from affectmake.pipeline.language import foreign_texts
-from affectmake.pipeline.output import Output
+from affectmake.pipeline.output import CATALOGUE, Output
 from affectmake.pipeline.plan import Plan
 from affectmake.pipeline.problems import ProblemTable, media_names
 from affectmake.pipeline.results import TABLES, VERSION, Results, Trained
@@ -54,7 +55,7 @@ class Publication:
             ),
         )
 
-    @property
+    @cached_property
     def digest(self) -> str:
         trials = [(*trial[:3], trial.folder.name) for trial in self.trials]
         problems = [self.media, self.corpus_problems, self.max_lost]
@@ -64,10 +65,7 @@ class Publication:
 
     def is_current(self) -> bool:
         last = read_json(self.output.record("published"))
-        return last.get("digest") == self.digest and all(
-            (path := self.output.root / name).is_file() and sha256_of(path) == sha256
-            for name, sha256 in last["tables"].items()
-        )
+        return last.get("digest") == self.digest and self.output.holds(last["tables"])
 
 
 def _levels(plan: Plan) -> Iterator[tuple[str, tuple[str, list[str]]]]:
@@ -124,5 +122,5 @@ def _remove_outdated(publication: Publication) -> None:
             path.unlink()
     made_from = read_json(output.record("published")).get("labels")
     if not publication.trials and made_from not in (None, publication.labels_digest):
-        for name in TABLES:
-            (output.root / f"{name}.csv").unlink(missing_ok=True)
+        for name in [*(f"{table}.csv" for table in TABLES), CATALOGUE]:
+            (output.root / name).unlink(missing_ok=True)

@@ -13,9 +13,10 @@ from affectmake.errors import UserError, listing
 from affectmake.files import digest_of, read_json, write_json
 from affectmake.memo import FileMemo
 from affectmake.pipeline import frozen
+from affectmake.pipeline.catalogue import write_catalogue
 from affectmake.pipeline.dag import make_jobs
 from affectmake.pipeline.explain import explain, explain_segmentation, remember
-from affectmake.pipeline.jobs import Job
+from affectmake.pipeline.jobs import Job, ReportJob
 from affectmake.pipeline.output import Output
 from affectmake.pipeline.plan import Plan, make_plan, replan
 from affectmake.pipeline.problems import ProblemTable, unreadable
@@ -23,6 +24,7 @@ from affectmake.pipeline.progress import Monitor
 from affectmake.pipeline.publish import Publication
 from affectmake.pipeline.resources import disk_lines, request
 from affectmake.pipeline.summary import run_record, summarise
+from affectmake.report import Page
 from affectmake.settings import Setup
 from affectmake.store.claims import Claims
 from affectmake.store.packs import using
@@ -57,6 +59,7 @@ class Run:
 
         self._memo = FileMemo(setup.store / "files.json")
         self._cores = cores
+        self._monitor: Monitor | None = None
         self._jobs: list[Job] = []
         self._take(make_plan(setup, self._memo, for_real and may_fetch))
         reading = self._plan.reading
@@ -85,10 +88,9 @@ class Run:
         return bool(self._plan.reading.unheard)
 
     def advance(self) -> None:
-        self._monitor.stop()
+        self._end_jobs()
         self._take(replan(self._plan))
         self.prepare()
-        self.watch()
 
     def hand_over(self) -> list[str]:
         """Outline the jobs for the scheduler, and name the files that it has to make."""
@@ -126,7 +128,7 @@ class Run:
         if not self.is_provisional:
             self._output.write_utterances(self._plan.corpus)
         if not self._jobs:
-            self.finish()
+            self._finish()
             return
         write_json(self._output.root / "run.json", run_record(self._plan, finished=False), indent=2)
         problems = self._known_problems()
@@ -139,8 +141,9 @@ class Run:
         pid = None if setup.on_cluster else os.getpid()
         for job in self._stage:
             frozen.freeze(self._folder, job, frozen.Origin(setup.settings.plugins, pid, self._pace))
+        self._watch()
 
-    def watch(self) -> None:
+    def _watch(self) -> None:
         phases: dict[str, dict[Path, float]] = {}
         for job in self._stage:
             if job.rule in PHASES:
@@ -149,10 +152,18 @@ class Run:
         self._monitor = Monitor(phases, self._pace)
         self._monitor.start()
 
-    def finish(self) -> None:
-        if self._jobs:
+    def conclude(self) -> None:
+        """Once the scheduler has stopped. A second call does nothing."""
+        if self._monitor:
+            last = frozen.job_file(self._folder, self._jobs[-1], "done")
             self._end_jobs()
+            (self._finish if last.exists() and not self.is_provisional else self._fail)()
+
+    def _finish(self) -> None:
+        if self._jobs:
             remember(self._plan)
+        if self._plan.trials:
+            write_catalogue(self._plan)
         self._release_the_rest()
         record = run_record(self._plan, finished=True) | {
             "segmented": {what: number for what, number in self._heard.items() if number},
@@ -165,9 +176,8 @@ class Run:
         write_json(self._output.root / "run.json", record, indent=2)
         print(*summarise(record, read_json(self._output.record("published"))), sep="\n", flush=True)
 
-    def fail(self) -> None:
+    def _fail(self) -> None:
         """Show why jobs failed, where they could say."""
-        self._end_jobs()
         causes = []
         for job in self._jobs:
             if failure := read_json(frozen.job_file(self._folder, job, "error")):
@@ -180,13 +190,19 @@ class Run:
     def _take(self, plan: Plan) -> None:
         self._plan, self._publication = plan, Publication.of(plan)
         self._stage = make_jobs(plan, self._publication, self._cores)
+        if not self.is_provisional:
+            page = Page.of(plan, self._publication)
+            if self._stage or not page.is_current():
+                self._stage.append(ReportJob(name="page", after=self._stage[-1:], page=page))
         self._jobs += self._stage
 
     def _announce(self, verb: str) -> None:
         print(self._plan.corpus.describe())
         if self._stage:
             lines = explain_segmentation if self.is_provisional else explain
-            steps = list(lines(self._plan)) or ["write the result tables from the cache"]
+            steps = list(lines(self._plan)) or [
+                "write the result tables or the report from the cache"
+            ]
             print(f"{verb}:", *steps, sep="\n  ")
             print(*disk_lines(self._plan), sep="\n", flush=True)
         else:
@@ -206,7 +222,9 @@ class Run:
         self._claims.keep_only(kept, not plan.trials and (output.root / "metrics.csv").exists())
 
     def _end_jobs(self) -> None:
-        self._monitor.stop()
+        if self._monitor:
+            self._monitor.stop()
+        self._monitor = None
         logs = self._output.root / "logs"
         logs.mkdir(exist_ok=True)
         for log in self._folder.glob("*/*.log"):

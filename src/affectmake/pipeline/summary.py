@@ -69,7 +69,7 @@ def summarise(record: Mapping[str, Any], published: Mapping[str, Any]) -> Iterat
         "problems", f"utterances by stage: {problems} (problems.csv)" if problems else "none"
     )
     yield from _scores(published["summary"])
-    yield _line("results", record["settings"]["out"])
+    yield _line("results", f"{record['settings']['out']} (open report.html)")
 
 
 def _scores(summary: list[list[Any]]) -> Iterator[str]:

@@ -56,7 +56,7 @@ class Seating:
             for seen in _sightings(tasks, [own for *_, own in looks], settings.min_face):
                 width = seen.face.row[2] - seen.face.row[0]
                 gaps = [np.hypot(*(_centre(seat) - seen.centre)) / width for seat in seats]
-                if gaps and min(gaps) < 1.5:
+                if gaps and min(gaps) < 1:
                     seats[int(np.argmin(gaps))].append(seen)
                 else:
                     seats.append([seen])

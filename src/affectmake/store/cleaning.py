@@ -18,7 +18,7 @@ ABANDONED_SECONDS = 3600
 
 def clean(out: Path, forget_missing: bool) -> Iterator[str]:
     """Gives the lines to show."""
-    store = store_of(out)
+    store = _store_of(out)
     if not Claims(store, out).folder.is_dir():
         raise UserError(f"{store} has no record of what {out} needs. Run there once, then clean.")
     with Lease(store / LEASES, CLEANING) as lease:
@@ -46,7 +46,7 @@ def clean(out: Path, forget_missing: bool) -> Iterator[str]:
     )
 
 
-def store_of(out: Path) -> Path:
+def _store_of(out: Path) -> Path:
     if not (settings := read_json(out / "run.json").get("settings")):
         raise UserError(f"{out} is not the output folder of a run: it has no run.json")
     return Path(settings["store"] or out / "store")

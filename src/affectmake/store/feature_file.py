@@ -58,6 +58,10 @@ class FeatureFile:
     def _datasets(self) -> dict[str, h5py.Dataset]:
         return dict(self._file)
 
+    @property
+    def valid_share(self) -> float:
+        return float(self._datasets["valid"][:].mean())
+
     def confirm(self, contents: str) -> None:
         if self.attributes.get("contents") != contents:
             name = self._file.filename

@@ -11,7 +11,7 @@ from torch import nn
 from affectmake.errors import UserError
 from affectmake.files import atomic
 from affectmake.networks.sentiment import MultimodalAttention
-from affectmake.training.inputs import Standard, matrix_on_disk, standard_features
+from affectmake.training.inputs import Standard, matrix_on_disk, standard_features, standard_for
 from affectmake.training.lesson import HELD_OUT, Lesson, Outcome
 from affectmake.training.loop import Learner, Stage, begin, run_pass, train
 from affectmake.training.network import padded, save_network
@@ -111,7 +111,8 @@ def _vectors(encoder: Encoder, name: str, lesson: Lesson) -> tuple[np.ndarray, S
     parts = [part for examples in splits for part in encoder.parts(examples)]
     found = run_pass(lesson, f"{name}-vectors", parts, encoder.vectors)
     vectors[[example.row for part in parts for example in part]] = found.numpy()
-    standard = Standard(encoder.width, (vectors[None, example.row] for example in lesson.train))
+    training = (vectors[None, example.row] for example in lesson.train)
+    standard = standard_for(lesson, f"{name} vectors", encoder.width, training)
     for vector in vectors[:, None]:
         vector[:] = standard(vector, np.ones(1))
     return vectors, standard

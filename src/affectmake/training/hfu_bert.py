@@ -30,7 +30,7 @@ def fit_hfu_bert(lesson: Lesson, settings: Any) -> Outcome:
     start, stages = 0.0, {}
     if encoder and not settings.pretrained:
         encoder.model = type(encoder.model)(encoder.model.config)
-    elif encoder and settings.mlm_epochs:
+    elif encoder and settings.mlm_epochs and not lesson.checkpoint:
         start = settings.mlm_epochs / (settings.mlm_epochs + lesson.schedule.epochs)
         stages["masked-words"] = adapt(encoder, settings, lesson, (0, start))
     features = standard_features(lesson, [n for m in MODALITIES for n in lesson.named(m)])

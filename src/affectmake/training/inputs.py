@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 
 from affectmake.extractors.base import Rows
 from affectmake.files import atomic
-from affectmake.training.lesson import Lesson
+from affectmake.training.lesson import WEIGHTS, Lesson
 
 # In standard deviations. A unit that hardly fires in training must not swamp the rest later.
 CLIP = 5.0
@@ -56,6 +56,14 @@ class Standard:
         return ((values - self.mean) * self.scale).clip(-CLIP, CLIP) * present[:, None]
 
 
+def standard_for(lesson: Lesson, name: str, width: int, blocks: Iterable[np.ndarray]) -> Standard:
+    """From the training rows, or as the checkpoint has it."""
+    standard = Standard(width, blocks)
+    if lesson.checkpoint:
+        vars(standard).update(lesson.checkpoint.tensors(f"inputs/{name}/"))
+    return standard
+
+
 class StandardFeature:
     """One feature file, standardised by the valid rows of the training utterances."""
 
@@ -63,7 +71,9 @@ class StandardFeature:
         self.file = lesson.features[name]
         self.width = len(self.file.columns)
         own = (self.file.rows(example.row) for example in lesson.train)
-        self.standard = Standard(self.width, (rows.values[rows.valid] for rows in own))
+        self.standard = standard_for(
+            lesson, name, self.width, (rows.values[rows.valid] for rows in own)
+        )
 
     def length(self, row: int) -> int:
         return int(self.file.offsets[row + 1] - self.file.offsets[row])
@@ -94,8 +104,10 @@ def matrix_on_disk(lesson: Lesson, rows: int, width: int) -> np.ndarray:
 def save_checkpoint(
     weights: Mapping[str, np.ndarray], standards: Mapping[str, Standard], lesson: Lesson
 ) -> None:
+    if lesson.checkpoint:
+        return
     tensors = {name: np.require(array, requirements="C") for name, array in weights.items()}
     for name, standard in standards.items():
         tensors |= {f"inputs/{name}/{part}": array for part, array in vars(standard).items()}
-    with atomic(lesson.folder / "model.safetensors") as temporary:
+    with atomic(lesson.folder / WEIGHTS) as temporary:
         save_file(tensors, temporary)

@@ -6,6 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from safetensors import safe_open
+
 from affectmake.errors import Problem
 from affectmake.store.feature_file import FeatureFile
 from affectmake.training.schedule import Schedule
@@ -13,6 +16,21 @@ from affectmake.training.targets import Example, Label, labelled
 from affectmake.weights import Weights
 
 HELD_OUT = ("valid", "test")
+WEIGHTS = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """What an earlier lesson left."""
+
+    folder: Path
+    details: dict[str, Any]
+
+    def tensors(self, prefix: str = "") -> dict[str, np.ndarray]:
+        """Those whose names begin so, without that beginning."""
+        with safe_open(self.folder / WEIGHTS, "numpy") as file:
+            names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
+            return {name.removeprefix(prefix): file.get_tensor(name) for name in names}
 
 
 @dataclass(frozen=True)
@@ -30,6 +48,8 @@ class Lesson:
     folder: Path
     # Takes the share of the work that is done, and a few words on it.
     report: Callable[[float, str], None]
+    # With one, there is nothing to learn: all examples are questions.
+    checkpoint: Checkpoint | None = None
 
     @cached_property
     def train(self) -> list[Example]:

@@ -13,7 +13,7 @@ from torch import nn
 
 from affectmake.errors import UserError
 from affectmake.networks.runtime import by_length, choose_device
-from affectmake.training.lesson import Lesson
+from affectmake.training.lesson import Checkpoint, Lesson
 from affectmake.training.resume import Bookmark, Each, Progress, changing_state
 from affectmake.training.schedule import Schedule
 
@@ -78,6 +78,9 @@ def begin(lesson: Lesson) -> torch.device:
 
 def train(learner: Learner, stage: Stage, lesson: Lesson) -> dict[str, Any]:
     """Leave the learner with its best epoch's weights, and give the losses of all epochs."""
+    if lesson.checkpoint:
+        _restore(learner, lesson.checkpoint, "" if stage.name == "model" else f"{stage.name}.")
+        return {}
     schedule, stepper = stage.schedule, _Stepper(learner, stage.schedule)
     path = lesson.scratch / f"{stage.name}.pt"
     bookmark = Bookmark(path, learner, [stepper.optimiser, stepper.scaler])
@@ -111,6 +114,15 @@ def train(learner: Learner, stage: Stage, lesson: Lesson) -> dict[str, Any]:
     learner.eval()
     _seed(lesson.seed, 0)
     return {"best_epoch": progress.best_epoch, "history": progress.history}
+
+
+def _restore(learner: Learner, checkpoint: Checkpoint, prefix: str) -> None:
+    tensors = checkpoint.tensors(prefix)
+    state = {n: torch.from_numpy(own) for n, own in tensors.items() if not n.startswith("inputs/")}
+    try:
+        learner.eval().load_state_dict(state)
+    except RuntimeError as error:
+        raise UserError(f"{checkpoint.folder} does not fit its network: {error}") from error
 
 
 def run_pass(

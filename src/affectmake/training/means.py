@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from affectmake.training.inputs import Standard, matrix_on_disk
+from affectmake.training.inputs import Standard, matrix_on_disk, standard_for
 from affectmake.training.lesson import Lesson
 
 ROWS_AT_ONCE = 1024
@@ -27,7 +27,7 @@ class Means:
                 if len(values := rows.values[rows.valid]):
                     block[index], present[index] = values.mean(axis=0, dtype=float), True
             training = (block[own][present[own]] for own in _slices(self.trained))
-            standard = self.standards[name] = Standard(block.shape[1], training)
+            standard = self.standards[name] = standard_for(lesson, name, block.shape[1], training)
             for own in _slices(len(examples)):
                 block[own] = standard(block[own], present[own])
 

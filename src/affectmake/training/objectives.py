@@ -109,6 +109,10 @@ class Objective:
 
 
 def objective_for(lesson: Lesson, smoothing: float = 0.0, bins: int | None = None) -> Objective:
+    if lesson.checkpoint:
+        kinds = {kind.__name__: kind for kind in (Regression, Classification, Binned)}
+        stored = map(dict, lesson.checkpoint.details["objective"])
+        return Objective([kinds[own.pop("kind")](**own) for own in stored])
     parts: list[Regression | Classification] = []
     for column in by_target([example.label for example in lesson.train]):
         labels = [label for label in column if label is not None]

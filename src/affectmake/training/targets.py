@@ -1,6 +1,5 @@
 """A column of the corpus as something to predict."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -55,8 +54,8 @@ def read_labels(corpus: Corpus, target: str, task: str) -> Sequence[Label]:
     column = [utterance.labels[target] for utterance in utterances]
     numeric = is_numeric(utterances, target)
     if task == "classification" or (task == "auto" and not numeric):
-        return _classes(column)
-    if not numeric and any(_classes(column)):
+        return cells.as_classes(column)
+    if not numeric and any(cells.as_classes(column)):
         raise UserError(f"train.task is regression, but '{target}' in {source} holds words")
     mistakes = words_among_numbers(utterances, target)
     if target in corpus.origins:  # the utterances' places are in another file
@@ -78,12 +77,3 @@ def require_splits(examples: Sequence[Example], targets: Sequence[str]) -> None:
             "`train` and chooses its checkpoint on `valid`.\n"
             "Put some rows in each with the `split` column, or stop with `--until features`."
         )
-
-
-def _classes(column: Sequence[str]) -> list[str | None]:
-    """`Happy` and `happy` are one class, under the commoner spelling."""
-    spelling: dict[str, str] = {}
-    for cell, _ in Counter(sorted(column)).most_common():
-        if cell.lower() == "none" or not cells.is_no_number(cell):
-            spelling.setdefault(cell.lower(), cell)
-    return [spelling.get(cell.lower()) for cell in column]

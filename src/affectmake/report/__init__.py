@@ -1,0 +1,110 @@
+"""report.html: one file, with no script and nothing to fetch. tables.tex has its tables."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from affectmake.files import digest_of, read_json, sha256_of, write_bytes, write_json
+from affectmake.pipeline.output import Output
+from affectmake.pipeline.plan import Plan
+from affectmake.pipeline.publish import Publication
+from affectmake.pipeline.results import Trained
+from affectmake.pipeline.summary import run_record
+
+# Raise it with every change of the page.
+VERSION = 1
+FILES = ("report.html", "tables.tex")
+EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Page:
+    output: Output
+    run: dict[str, Any]
+    layout: str
+    notes: list[str]
+    features: list[str]
+    # The recipes of what cut the recordings, if anything did.
+    listeners: dict[str, dict[str, Any]]
+    trials: list[Trained]
+    levels: dict[str, str]
+    digest: str
+
+    @classmethod
+    def of(cls, plan: Plan, publication: Publication) -> Self:
+        run, reading = run_record(plan, finished=True), plan.reading
+        listeners = {n: f.recipe for n, f in reading.features.items() if reading.used[f.folder]}
+        shown = [run["settings"][key] for key in ("report", "segment", "speakers", "train")]
+        speakers = [utterance.speaker for utterance in plan.corpus.utterances]
+        return cls(
+            output=plan.output,
+            run=run,
+            layout=plan.corpus.layout,
+            notes=plan.corpus.notes,
+            features=list(plan.features),
+            listeners=listeners,
+            trials=publication.trials,
+            levels={target: level for target, (level, _) in publication.levels.items()},
+            digest=digest_of(
+                [publication.digest, shown, speakers, listeners, list(plan.skipped), VERSION]
+            ),
+        )
+
+    def is_current(self) -> bool:
+        last = read_json(self.output.record("report"))
+        return last.get("digest") == self.digest and self.output.holds(last["files"])
+
+    def write(self) -> None:
+        from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+        from affectmake.api.results import Results
+        from affectmake.report import charts, methods, samples, scores
+        from affectmake.tables import read_own_table
+
+        results = Results(self.output.root, self.run)
+        is_shared = self.run["settings"]["report"]["for_sharing"]
+        problems = list(read_own_table(self.output.root / "problems.csv"))
+        targets = scores.by_target(self, results) if self.trials else []
+        environment = Environment(
+            loader=FileSystemLoader(Path(__file__).parent),
+            autoescape=True,
+            undefined=StrictUndefined,
+        )
+        html = environment.get_template("page.html").render(
+            title=methods.corpus_name(self.run["settings"]["corpus"]),
+            report=self,
+            is_shared=is_shared,
+            tiles=_tiles(results.records, self.features, problems),
+            splits=Counter(record["split"] or "no split" for record in results.records),
+            problems=_by_stage(problems),
+            features=methods.feature_table(self.features, results),
+            samples=samples.describe(results, self.features, problems, is_shared),
+            targets=targets,
+            methods=methods.describe(self, results),
+            charts=charts,
+        )
+        texts = html, "\n".join(target["latex"] for target in targets) or "% Nothing was trained.\n"
+        for name, text in zip(FILES, texts, strict=True):
+            write_bytes(self.output.root / name, text.encode())
+        digests = {name: sha256_of(self.output.root / name) for name in FILES}
+        write_json(self.output.record("report"), {"digest": self.digest, "files": digests})
+
+
+def _tiles(
+    records: Sequence[dict[str, str]], features: Sequence[str], problems: Sequence[dict[str, str]]
+) -> dict[str, int]:
+    def distinct(column: str) -> int:
+        return len({record.get(column) for record in records} - {"", None})
+
+    sizes = {f"{column}s": distinct(column) for column in ("video", "speaker", "participant")}
+    tiles = {"utterances": len(records), **{name: size for name, size in sizes.items() if size}}
+    return tiles | {"features": len(features), "with problems": len({p["id"] for p in problems})}
+
+
+def _by_stage(problems: Sequence[dict[str, str]]) -> list[tuple[str, int, list[dict[str, str]]]]:
+    stages = defaultdict(list)
+    for problem in problems:
+        stages[problem["stage"]].append(problem)
+    return [(stage, len({p["id"] for p in own}), own[:EXAMPLES]) for stage, own in stages.items()]

@@ -1,0 +1,105 @@
+"""Who speaks in an uncut recording, and keeping one role."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import TOYS, dialogue, face, read_problems, read_rows, run_here, speech, write_media
+
+from affectmake.corpus.cutting import Segment, Timed, cut_turns
+from affectmake.corpus.utterance import NOWHERE, Corpus, Utterance
+from affectmake.errors import UserError
+from affectmake.extraction.speaker import SpeakerChooser
+from affectmake.segmentation.roles import keep_role
+
+SETTINGS = {"features": "level", "plugins": [TOYS], "segment": {"transcribe": False}}
+
+
+def heard(folder, changes, column, **settings):
+    """The values of a column in the turns of each of the two."""
+    run_here(folder, folder.with_name("out"), **SETTINGS, **settings)
+    found = [set(), set()]
+    for row in read_rows(folder.with_name("out") / "utterances.csv"):
+        turn = np.searchsorted(changes, (float(row["start"]) + float(row["end"])) / 2)
+        found[turn % 2].add(row[column])
+    return found
+
+
+def test_by_voice_and_with_the_number_given(tmp_path):
+    voices, changes = dialogue(0, 1)
+    folder = write_media(tmp_path / "in/a.wav", sound=[voices.sum(axis=0)] * 2).parent
+    assert heard(folder, changes, "speaker") == [{"a:1"}, {"a:2"}]
+    assert heard(folder, changes, "channel") == [{""}, {""}]
+    assert heard(folder, changes, "speaker", speakers={"count": 1}) == [{"a:1"}, {"a:1"}]
+    assert heard(folder, changes, "speaker", speakers={"find": False}) == [{""}, {""}]
+
+
+def test_by_channel_even_with_one_voice_and_unlike_gains(tmp_path):
+    voices, changes = dialogue(0, 0)
+    sound = (voices + 0.2 * voices[::-1]) * [[1], [0.1]]
+    folder = write_media(tmp_path / "in/a.wav", sound=sound).parent
+    assert heard(folder, changes, "channel") == [{"0"}, {"1"}]
+    assert heard(folder, changes, "speaker", speakers={"keep": "channel-1"}) == [set(), {"a:2"}]
+
+
+@pytest.mark.parametrize(
+    ("faces", "regions"), [(2, ["0.5 0.0 1.0 1.0", "0.0 0.0 0.5 1.0"]), (1, ["none", ""])]
+)
+def test_each_speaker_is_tied_to_a_face_or_to_none(tmp_path, monkeypatch, faces, regions):
+    voices, changes = dialogue(0, 1)
+
+    def evidence(self, task, tracks, times):
+        """The first speaker's mouth is on the right."""
+        is_first = np.searchsorted(changes, times.mean()) % 2 == 0
+        lefts = [next(iter(track.faces.values())).row[0] for track in tracks]
+        return [9 if (left > 240) == is_first else -9 for left in lefts]
+
+    monkeypatch.setattr(SpeakerChooser, "evidence", evidence)
+    picture = np.hstack([face(), face()[:, ::-1]][:faces])
+    path = write_media(tmp_path / "in/a.mkv", [picture] * 18, voices.sum(axis=0), times=range(18))
+    assert heard(path.parent, changes, "region") == [{region} for region in regions]
+
+
+def test_no_utterance_reaches_into_the_next_turn():
+    words = [Timed(n, n + 1, f" w{n}") for n in range(4)]
+    turns = cut_turns([(0.5, 4)], words, [(0.5, 2), (2, 4)], Segment())
+    assert list(turns) == [[Timed(0.35, 2, "w0 w1")], [Timed(2, 4.15, "w2 w3")]]
+
+
+def corpus_of(*rows):
+    fields = ("video", "speaker", "end", "region")
+    utterances = [
+        Utterance(str(n), **dict(zip(fields, r, strict=True))) for n, r in enumerate(rows)
+    ]
+    return Corpus(Path("c"), "manifest", utterances, False, [])
+
+
+LEFT, RIGHT = (0, 0, 0.4, 1), (0.4, 0, 1, 1)
+TALKS = corpus_of(
+    ("a", "host", 9, LEFT), ("a", "ann", 5, RIGHT), ("b", "host", 1, NOWHERE), ("b", "bo", 5, None)
+)
+
+
+@pytest.mark.parametrize(
+    ("role", "kept", "left_out"),
+    [("most-talk", "03", ""), ("not-recurring", "13", ""), ("left", "0", "b"), ("right", "1", "b")],
+)
+def test_roles(role, kept, left_out):
+    corpus = keep_role(TALKS, role, {})
+    assert [u.id for u in corpus.utterances] == list(kept)
+    assert [video for video, _ in corpus.doubts] == list(left_out)
+
+
+def test_a_role_that_nobody_has():
+    with pytest.raises(UserError, match="of 2 known speakers, none is `channel-0`"):
+        keep_role(TALKS, "channel-0", {})
+
+
+def test_a_recording_without_the_recurring_voice_is_reported(tmp_path):
+    for name, pair in {"a": (0, 1), "b": (3, 0), "c": (0, 5)}.items():
+        write_media(tmp_path / f"in/{name}.wav", sound=dialogue(*pair)[0].sum(axis=0))
+    write_media(tmp_path / "in/d.wav", sound=speech(0.3, 8, 2))
+    run_here(tmp_path / "in", tmp_path / "out", speakers={"keep": "not-recurring"}, **SETTINGS)
+    kept = {row["speaker"] for row in read_rows(tmp_path / "out/utterances.csv")}
+    assert kept == {"a:2", "b:1", "c:2"}
+    assert "none is `not-recurring`" in read_problems(tmp_path / "out")["d"][0]
