@@ -16,7 +16,7 @@ from affectmake.pipeline.summary import run_record
 # Raise it with every change of the page.
 VERSION = 1
 FILES = ("report.html", "tables.tex")
-EXAMPLES = 5
+EXAMPLES = 3
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ DOUBTS = (FACE_TRACK, "speaker", "mismatch")
 # Of a longer utterance, only the start is shown.
 MOST_SECONDS = 20
 CROP, AROUND = 112, 1.5
-WIDTH, WAVE = 900, 56
+WIDTH, WAVE, LANES, LETTER = 900, 56, 5, 7
 
 
 def describe(
@@ -58,6 +58,7 @@ def _faces(
         return
     shown = int(np.searchsorted(track.times[:, 0], track.times[0, 0] + MOST_SECONDS))
     rows = np.unique(np.linspace(0, shown - 1, FRAMES).round().astype(int))
+    rows = np.union1d(rows, np.flatnonzero(~track.valid[:shown])[:1])
     landmarks = _landmarks(results, record["id"]) if has_mesh else {}
     with Replay(path) as replay:
         for row, picture in zip(rows, replay.pictures(track.times[rows, 0]), strict=True):
@@ -127,10 +128,13 @@ def _wave(results: Results, record: dict[str, str], is_shared: bool) -> Markup |
     )
     parts, seconds = [], len(samples) / excerpt.rate
     places = (results.word_times(record["id"]) - start) / seconds * WIDTH
-    for n, (word, (left, right)) in enumerate(zip(record["text"].split(), places, strict=False)):
+    lanes = np.zeros(LANES)  # how far each line of words is filled
+    for word, (left, right) in zip(record["text"].split(), places, strict=False):
         if left < WIDTH:
             parts.append(tag("rect", x=left, width=right - left, height=WAVE, class_="word"))
-            parts += [tag("text", word, x=left, y=WAVE + 12 + 12 * (n % 2))] * (not is_shared)
+            lane = int(np.maximum(lanes, left).argmin())
+            lanes[lane] = left + LETTER * (len(word) + 0.5)
+            parts += [tag("text", word, x=left, y=WAVE + 12 + 11 * lane)] * (not is_shared)
     parts.append(tag("path", d=bars, class_="wave"))
     parts.append(tag("text", f"{seconds:.1f} s", x=WIDTH, y=9, text_anchor="end"))
-    return svg(parts, WIDTH, WAVE + 28, class_="sound")
+    return svg(parts, WIDTH, WAVE + 6 + 11 * np.count_nonzero(lanes), class_="sound")

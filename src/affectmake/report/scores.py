@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from affectmake.api.results import Results
 from affectmake.corpus.cmu import read_folds
+from affectmake.errors import count
 from affectmake.models.trial import read_result
 from affectmake.pipeline.results import Trained
 from affectmake.report import charts
@@ -91,7 +92,7 @@ def _target(
     published = _published(page, results, target, list(metrics)) if split == "test" else []
     size = summary[target, best, split, main]
     unit = page.levels.get(target, "utterance")
-    caption = f"{target}: {split} scores on {int(size['n']):,} {unit}s"
+    caption = f"Scores of {target} on the {split} split, {count(int(size['n']), unit)}"
     kind = str if is_classes else float
     texts = {record["id"]: record["text"] for record in results.records if unit == "utterance"}
     errors = [(_error(row, is_classes), row) for row in answers[target, best, split]]

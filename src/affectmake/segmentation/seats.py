@@ -68,6 +68,16 @@ class Seating:
             for speaker in sorted(set(speakers.tolist()))
         }
 
+    @property
+    def seats(self) -> int:
+        return len(self._seats)
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether each speaker surely has a face of their own."""
+        sure = {own.argmax() for own in self._evidence.values() if own.size and own.max() > SURE}
+        return len(sure) == len(self._evidence)
+
     def join_those_with_one_face(self, labels: np.ndarray) -> np.ndarray:
         """One person's voice can sound like two, as when they laugh or turn away."""
         for a, b in combinations(list(self._evidence) if self._seats else [], 2):

@@ -12,6 +12,8 @@ from affectmake.segmentation.archive import LEVELS, VOICE, VOICEPRINTS, Archive
 from affectmake.store.recipes import Clip
 
 _UNKNOWN = -1
+# Of the faces that keep their places, so many are tried as speakers that the voices do not show.
+MOST_TRIED = 4
 
 
 class Turn(NamedTuple):
@@ -59,9 +61,15 @@ class Speakers(AudioExtractor):
             seating = Seating(clip, *speech.turns(labels), channels is not None, self.settings)
             if channels is None and not count:
                 labels = seating.join_those_with_one_face(labels)
+                # In one room, two people can sound much alike.
+                for speakers in range(min(seating.seats, MOST_TRIED), len(set(labels)), -1):
+                    more = turns.by_voice(speech, prints, speakers)
+                    if (other := Seating(clip, *speech.turns(more), False, self.settings)).is_sure:
+                        labels, seating = more, other
+                        break
             regions = seating.regions()
 
-        times, speakers = speech.turns(labels)
+        times, order = speech.turns(labels)
         owners = speech.at(labels, prints.times.mean(axis=1))
         values = {
             own: np.r_[
@@ -70,9 +78,9 @@ class Speakers(AudioExtractor):
                 regions.get(own, [_UNKNOWN] * 4),
                 prints.values[owners == own].sum(axis=0) / max((owners == own).sum(), 1),
             ]
-            for number, own in enumerate(dict.fromkeys(speakers.tolist()))
+            for number, own in enumerate(dict.fromkeys(order.tolist()))
         }
-        return Rows(np.array([values[own] for own in speakers]), times, np.ones(len(times), bool))
+        return Rows(np.array([values[own] for own in order]), times, np.ones(len(times), bool))
 
 
 def has_levels(clip: Clip) -> bool:

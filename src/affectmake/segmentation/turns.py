@@ -15,9 +15,10 @@ MOST_SPEAKERS = 8
 # Windows that the first grouping looks at, which takes their square in time.
 MOST_WINDOWS = 3000
 # Two groups of windows are one voice if their means are more alike than this.
-SAME_VOICE = 0.84
-# Unless the number of speakers is given, one has to speak for this long, and this share.
-LEAST_SECONDS, LEAST_SHARE = 3.0, 0.02
+SAME_VOICE = 0.8
+# Unless the number of speakers is given, one has to speak for this long, and for this share: of
+# speech on a channel of their own, and of speech with only the voice to go by.
+LEAST_SECONDS, CHANNEL_SHARE, VOICE_SHARE = 3.0, 0.02, 0.05
 # The price of a change of speaker, in seconds of full evidence: within speech, and at a pause.
 CHANGE, CHANGE_AT_PAUSE = 0.3, 0.05
 # A channel leads if it is this many decibels above the others. In this share of speech, one must.
@@ -57,8 +58,8 @@ class Speech:
         last = np.r_[first[1:], len(labels)] - 1
         return np.c_[self.times[first] - STEP / 2, self.times[last] + STEP / 2], labels[first]
 
-    def is_enough(self, labels: np.ndarray, speakers: int) -> np.ndarray:
-        least = max(LEAST_SECONDS / STEP, LEAST_SHARE * len(labels))
+    def is_enough(self, labels: np.ndarray, speakers: int, share: float) -> np.ndarray:
+        least = max(LEAST_SECONDS / STEP, share * len(labels))
         return np.bincount(labels, minlength=speakers) >= least
 
     def at(self, labels: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -75,10 +76,10 @@ def by_channel(speech: Speech, levels: Rows) -> np.ndarray | None:
         return None
     decibels = decibels[:, used] - decibels[:, used].mean(axis=1, keepdims=True)
     # Microphones differ in gain. It lies midway between a channel's lead and its lag.
-    decibels -= np.quantile(decibels, [LEAST_SHARE, 1 - LEAST_SHARE], axis=0).mean(axis=0)
+    decibels -= np.quantile(decibels, [CHANNEL_SHARE, 1 - CHANNEL_SHARE], axis=0).mean(axis=0)
     second, first = np.sort(decibels, axis=1)[:, -2:].T
     is_clear, leader = first - second >= LEAD_DB, decibels.argmax(axis=1)
-    leads = speech.is_enough(leader[is_clear], len(used))
+    leads = speech.is_enough(leader[is_clear], len(used), CHANNEL_SHARE)
     if is_clear.mean() < MOSTLY or leads.sum() < 2:
         return None
     evidence = ((decibels - first[:, None]) / LEAD_DB).clip(-1)[:, leads]
@@ -86,30 +87,36 @@ def by_channel(speech: Speech, levels: Rows) -> np.ndarray | None:
 
 
 def by_voice(speech: Speech, prints: Rows, count: int | None) -> np.ndarray:
-    """With no count, as many speakers as have voices that differ."""
+    """With no count, it starts from too many groups, and joins the alike and the short."""
     sample = prints.values[:: len(prints.values) // MOST_WINDOWS + 1]
-    if len(sample) > 1:
-        tree = linkage(sample, "ward")
-        for speakers in [count] if count else range(MOST_SPEAKERS, 1, -1):
-            voices = voices_of(sample, fcluster(tree, speakers, "maxclust"))
-            for _ in range(10):
-                voices = voices_of(sample, (sample @ voices.T).argmax(axis=1))
-            if count or _differ(voices):
-                labels = _labelled(speech, prints, voices)
-                voices = voices_of(prints.values, speech.at(labels, prints.times.mean(axis=1)))
-                if count or (speech.is_enough(labels, speakers).all() and _differ(voices)):
-                    return _labelled(speech, prints, voices)
-    return np.zeros(len(speech.times), int)
+    if len(sample) < 2:
+        return np.zeros(len(speech.times), int)
+    voices = voices_of(
+        sample, fcluster(linkage(sample, "ward"), count or MOST_SPEAKERS, "maxclust")
+    )
+    for _ in range(10):
+        voices = voices_of(sample, (sample @ voices.T).argmax(axis=1))
+    while True:
+        labels = _labelled(speech, prints, voices)
+        owners = speech.at(labels, prints.times.mean(axis=1))
+        names, voices = np.unique(owners), voices_of(prints.values, owners)
+        likeness = np.triu(voices @ voices.T, 1)
+        if count or len(names) == 1:
+            break
+        if likeness.max() >= SAME_VOICE:
+            a, b = np.unravel_index(likeness.argmax(), likeness.shape)
+            voices = voices_of(prints.values, np.where(owners == names[b], names[a], owners))
+        elif not speech.is_enough(labels, names[-1] + 1, VOICE_SHARE)[names].all():
+            voices = np.delete(voices, np.bincount(labels)[names].argmin(), axis=0)
+        else:
+            break
+    return _labelled(speech, prints, voices)
 
 
 def voices_of(vectors: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The direction of each label's mean vector."""
     means = np.array([vectors[labels == label].mean(axis=0) for label in np.unique(labels)])
     return means / (np.linalg.norm(means, axis=1, keepdims=True) + 1e-9)
-
-
-def _differ(voices: np.ndarray) -> bool:
-    return bool(np.triu(voices @ voices.T, 1).max() < SAME_VOICE)
 
 
 def _labelled(speech: Speech, prints: Rows, voices: np.ndarray) -> np.ndarray:
