@@ -9,7 +9,17 @@ import h5py
 import numpy as np
 import pytest
 from lessons import signed_rows
-from support import face, noise, read_feature, read_rows, write_media, write_rows
+from support import (
+    TOYS,
+    face,
+    noise,
+    read_feature,
+    read_rows,
+    run_here,
+    shared,
+    write_media,
+    write_rows,
+)
 
 import affectmake
 from affectmake.cli import main
@@ -181,3 +191,29 @@ def test_the_python_interface_refuses_what_is_not_there(run, tmp_path):
     (run.out / "run.json").write_text('{"finished": false}')
     with pytest.raises(UserError, match="has not finished"):
         affectmake.open_results(run.out)
+
+
+def report_of(plan):
+    Page.of(plan, Publication.of(plan)).write()
+    return Tags((plan.output.root / "report.html").read_text()).text
+
+
+def test_the_report_of_classes_has_confusions_losses_and_attention(teach, tmp_path):
+    rows = signed_rows(tmp_path, lambda text, sound: "<i>up" if text > 0 else "down")
+    rows = [row | {"mood_%": row["label"]} for row in rows]
+    run = teach(rows, "dff-atmf", train={"targets": ["mood_%"]})
+    text = report_of(run.plan)
+    for part in ("Confusions", "<i>up", "Loss of fusion", "Attention of audio", "Chen, Luo, Xu"):
+        assert part in text
+    assert r"Scores of mood\_\% on" in (run.out / "tables.tex").read_text()
+
+
+@pytest.mark.parametrize("is_standard", [True, False])
+def test_published_figures_stand_only_beside_their_own_split(tmp_path, is_standard):
+    train = {"models": ["majority"], "baselines": [], "redraw_valid": not is_standard}
+    (tmp_path / "letters").mkdir()
+    for name in ("config.json", "model.safetensors"):
+        (tmp_path / "letters" / name).write_text("1")
+    settings = {"features": "letters", "letters": {"model": str(tmp_path / "letters")}}
+    plan = run_here(shared("mosi_text"), tmp_path / "out", train=train, plugins=[TOYS], **settings)
+    assert ("Self-MM" in report_of(plan)) == is_standard
