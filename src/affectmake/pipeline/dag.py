@@ -24,7 +24,7 @@ from affectmake.segmentation.archive import TRANSCRIPT, WINDOW_SECONDS
 from affectmake.store.recipes import FACE_TRACK, Clip, Feature
 
 # Each worker holds its own copy of the networks. One for each core beats fewer with more threads.
-WORKER_BYTES = 3.5e9
+WORKER_BYTES = 4.5e9
 # They decode and follow faces, so that the GPU always has work.
 WORKERS_PER_GPU = 4
 MOST_THREADS = 16

@@ -20,7 +20,7 @@ MORE_MEMORY, MORE_TIME = 1.3, 3
 START_MINUTES = 10
 # A guess, until it is measured.
 GPU_SPEEDUP = 10
-PLAIN_MB, TORCH_MB, GPU_MB = 900, 1500, 3000
+PLAIN_MB, TORCH_MB, GPU_MB = 1000, 2200, 3000
 # As multiples of the weights' files: to run a network, and to fine-tune it.
 RUNNING, TUNING = 2.5, 8
 # Seconds on one core for an utterance and an epoch, with a text encoder and without.
