@@ -25,6 +25,8 @@ from affectmake.errors import UserError
 from affectmake.media.container import Unreadable
 from affectmake.media.recordings import survey
 from affectmake.media.video import read_pictures
+from affectmake.pipeline.publish import Publication
+from affectmake.report import Page
 
 MEMORY_BYTES, SECONDS = 4 << 30, 30
 TOKENS = [b'"', b",", b";", b"\n", b"\r", b"\0", b"\xff", b"<", b"-", b"-->", b"=", b"auto", b""]
@@ -108,7 +110,10 @@ def attempt(sample, corpus, rng):
     settings = {"train": {"models": ["majority"], "baselines": []}, "plugins": [TOYS]}
     if sample.name in TRANSCRIPTS:  # one with no cue left would be cut by listening
         (corpus / "talk.wav").write_bytes(b"")
-    run_here(corpus, corpus / "out", features="level", segment={"transcribe": False}, **settings)
+    plan = run_here(
+        corpus, corpus / "out", features="level", segment={"transcribe": False}, **settings
+    )
+    Page.of(plan, Publication.of(plan)).write()
     if sample.name in CODECS and survey([path], None)[path].has_picture:
         with contextlib.suppress(Unreadable):
             sum(1 for _ in read_pictures(path, [(0, 1), (2, 3), (50, 51)], 5))

@@ -198,6 +198,14 @@ def report_of(plan):
     return Tags((plan.output.root / "report.html").read_text()).text
 
 
+@pytest.mark.parametrize("splits", [["train"], ["train", "test"]])
+def test_the_report_of_a_target_that_validation_lacks(teach, tmp_path, splits):
+    rows = signed_rows(tmp_path, lambda text, sound: text)
+    rows = [row | {"rare": row["label"] if row["split"] in splits else ""} for row in rows]
+    run = teach(rows, "best", features="level", train={"targets": ["label", "rare"]})
+    assert ("Results for rare" in report_of(run.plan)) == ("test" in splits)
+
+
 def test_the_report_of_classes_has_confusions_losses_and_attention(teach, tmp_path):
     rows = signed_rows(tmp_path, lambda text, sound: "<i>up" if text > 0 else "down")
     rows = [row | {"mood_%": row["label"]} for row in rows]

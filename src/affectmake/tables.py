@@ -98,6 +98,18 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]
         _write(file, columns, rows)
 
 
+def write_numbers(
+    path: Path, columns: Sequence[str], rows: Iterable[tuple[Sequence[Any], Any]]
+) -> None:
+    """Each row is some cells and then an array, which is written to 7 digits with NaN blank."""
+    with atomic(path) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
+        _write(file, columns, [])
+        for cells, values in rows:
+            csv.writer(front := io.StringIO(), lineterminator="\n").writerow(map(_guard, cells))
+            numbers = ",%.7g" * len(values) % tuple(values.tolist())
+            file.write(f"{front.getvalue()[:-1]}{numbers.replace('nan', '')}\n")
+
+
 def _write(file: IO[str], columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(_guard, columns))

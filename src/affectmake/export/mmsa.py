@@ -37,7 +37,7 @@ def export_mmsa(
         raise UserError(f"MMSA's format needs numbers in '{target}', and splits")
     if aligned and WORDS not in results.features and any(features.values()):
         raise UserError(f"aligning needs word times. Run again with the feature `{WORDS}`.")
-    ids_of = _vocabulary(setup, text)
+    ids_of = _vocabulary(setup, text, results.recipe(text))
 
     shapes = {"text": (PIECES, len(results.columns(text)))}
     for modality, own in features.items():
@@ -98,10 +98,12 @@ def _by_modality(
     return chosen
 
 
-def _vocabulary(setup: Setup, text: str) -> Any:
+def _vocabulary(setup: Setup, text: str, recipe: dict[str, Any]) -> Any:
     from tokenizers import Tokenizer
 
     index = WeightsIndex(setup.store, FileMemo(setup.store / "files.json"))
+    if index.identify(setup.extractors[text][1]) != recipe["weights"]:
+        raise UserError(f"{text}.h5 is of another model than the last run's. Run again with it.")
     weights, unavailable = index.fetch({text: setup.extractors[text][1]})
     if unavailable:
         raise UserError(refusal(unavailable))

@@ -11,9 +11,9 @@ from affectmake.api.results import Results
 from affectmake.corpus.utterance import AUDIO_FILE, PARTICIPANT
 from affectmake.errors import UserError
 from affectmake.export import files_for
-from affectmake.tables import write_table
+from affectmake.tables import write_numbers
 
-Table = Iterator[Sequence[Any]]  # its header first
+Table = Iterator[tuple[Sequence[Any], np.ndarray]]  # each row's first cells, and its values
 
 PLACES = ("media", AUDIO_FILE, "region", "channel")
 
@@ -27,13 +27,13 @@ def export_csv(results: Results, features: Sequence[str], to: Path, per: str) ->
         names = [f"{name}.{column}" for name in own for column in results.columns(name)]
         if per in ("frame", "word"):
             header = ("id", "start", "end", "token", *names)
-            write_table(path, header, _frames(results, own, aligned=per == "word"))
+            write_numbers(path, header, _frames(results, own, aligned=per == "word"))
         elif per == "utterance":
             front = [column for column in results.records[0] if column not in PLACES]
-            rows = ([*map(r.get, front), *_cells(_means(results, own, r))] for r in results.records)
-            write_table(path, [*front, *names], rows)
+            rows = (([*map(r.get, front)], _means(results, own, r)) for r in results.records)
+            write_numbers(path, [*front, *names], rows)
         else:
-            write_table(path, *_pooled(results, own, per, names))
+            write_numbers(path, *_pooled(results, own, per, names))
         yield path
 
 
@@ -42,8 +42,9 @@ def _frames(results: Results, features: Sequence[str], aligned: bool) -> Table:
         found = [results.rows(name, id_, aligned) for name in features]
         values = np.hstack([np.where(np.c_[rows.valid], rows.values, np.nan) for rows in found])
         tokens = found[0].tokens or [""] * len(values)
-        for times, token, row in zip(found[0].times.round(6), tokens, values, strict=True):
-            yield [id_, *_cells(times), token, *_cells(row)]
+        times = np.where(np.isnan(found[0].times), "", found[0].times.round(6).astype(str)).tolist()
+        for span, token, row in zip(times, tokens, values, strict=True):
+            yield [id_, *span, token], row
 
 
 def _pooled(
@@ -69,16 +70,10 @@ def _pooled(
     def rows() -> Table:
         for name, own in units.items():
             means = np.ma.masked_invalid([_means(results, features, record) for record in own])
-            values = means.mean(axis=0).filled(np.nan).astype(np.float32)
-            yield [name, *map(own[0].get, front), len(own), *_cells(values)]
+            yield [name, *map(own[0].get, front), len(own)], means.mean(axis=0).filled(np.nan)
 
     return [level, *front, "utterances", *names], rows()
 
 
 def _means(results: Results, features: Sequence[str], record: dict[str, str]) -> np.ndarray:
     return np.concatenate([results.mean(name, record["id"]) for name in features])
-
-
-def _cells(values: np.ndarray) -> list[str]:
-    """With the fewest digits that give each value back."""
-    return np.where(np.isnan(values), "", values.astype(str)).tolist()

@@ -18,6 +18,15 @@ JITTER_SECONDS = 0.02
 SILENCE = 2**-15  # one step of 16-bit sound
 # The channels of 5.1 and 7.1, and where FFmpeg puts their centre.
 SURROUND, CENTRE = (6, 8), 2
+# Each of FFmpeg's sample formats: its type, and the values of silence and of full scale.
+SAMPLES = {
+    "u8": ("u1", 128, 2.0**7),
+    "s16": ("i2", 0, 2.0**15),
+    "s32": ("i4", 0, 2.0**31),
+    "s64": ("i8", 0, 2.0**63),
+    "flt": ("f4", 0, 1.0),
+    "dbl": ("f8", 0, 1.0),
+}
 
 
 @dataclass
@@ -121,12 +130,24 @@ def _blocks(path: Path) -> Iterator[tuple[int, int, np.ndarray] | None]:
             # Broadcasts change format midway. All is converted to the first frame's.
             if form != (form := (frame.format.name, frame.layout.name, frame.sample_rate)):
                 rate, layout = rate or frame.sample_rate, layout or frame.layout
-                to_float = av.AudioResampler("flt", layout, rate)
+                is_same = form[1:] == (layout.name, rate)
+                # A resampler starts threads, which live until the garbage is collected.
+                resampler = None if is_same else av.AudioResampler("flt", layout, rate)
             stamped = None if frame.time is None else round((frame.time - zero) * rate)
             if position is None:
                 position = stamped or 0
             elif stamped is not None and abs(stamped - position) > JITTER_SECONDS * rate:
                 position = stamped
-            for converted in to_float.resample(frame):
-                yield rate, position, converted.to_ndarray().reshape(converted.samples, -1).T
+            for converted in resampler.resample(frame) if resampler else [frame]:
+                yield rate, position, _as_floats(converted)
                 position += converted.samples
+
+
+def _as_floats(frame: av.AudioFrame) -> np.ndarray:
+    """Channels x time, from -1 to 1."""
+    channels = frame.layout.nb_channels
+    kind, zero, full = SAMPLES[frame.format.name.removesuffix("p")]
+    size = frame.samples * (1 if frame.format.is_planar else channels)
+    data = np.array([np.frombuffer(plane, kind, size) for plane in frame.planes], np.float32)
+    data = data if frame.format.is_planar else data.reshape(-1, channels).T
+    return data if full == 1 else (data - zero) / np.float32(full)

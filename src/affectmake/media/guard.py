@@ -95,11 +95,15 @@ class _Child:
         self._note, self._stuck = mmap.mmap(-1, _NOTE.size), (-1, 0.0)
         self._answer = tempfile.TemporaryFile()  # noqa: SIM115
         sys.stdout.flush()
-        gc.freeze()  # a child that collected our decoders would wait for threads that it lacks
+        was_collecting = gc.isenabled()
+        gc.disable()  # a child that collected our decoders would wait for threads that it lacks
         self._pid = os.fork()
         if not self._pid:
+            gc.freeze()
+        if was_collecting:
+            gc.enable()
+        if not self._pid:
             self._serve()
-        gc.unfreeze()
 
     def is_done(self) -> bool:
         if (status := self._poll()) is None:

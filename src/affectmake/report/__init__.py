@@ -66,7 +66,7 @@ class Page:
         results = Results(self.output.root, self.run)
         is_shared = self.run["settings"]["report"]["for_sharing"]
         problems = list(read_own_table(self.output.root / "problems.csv"))
-        targets = scores.by_target(self, results) if self.trials else []
+        targets = list(filter(None, scores.by_target(self, results))) if self.trials else []
         environment = Environment(
             loader=FileSystemLoader(Path(__file__).parent),
             autoescape=True,

@@ -80,14 +80,17 @@ def _target(
     valid = {
         n: float(row["mean"]) for n in trials if (row := summary.get((target, n, "valid", main)))
     }
-    best = (max if is_classes else min)(valid, key=valid.__getitem__)
+    names = [name for name in trials if (target, name, split, main) in summary]
+    if not names:  # a target of a joint model can have labels in training alone
+        return {}
+    best = min(names, key=lambda n: (n not in valid, valid.get(n, 0) * (-1 if is_classes else 1)))
     rows: list[dict[str, Any]] = [
         {
             "name": name,
-            "valid": valid[name],
+            "valid": valid.get(name),
             "cells": [_cell(summary.get((target, name, split, m))) for m in metrics],
         }
-        for name in valid
+        for name in names
     ]
     published = _published(page, results, target, list(metrics)) if split == "test" else []
     size = summary[target, best, split, main]
@@ -118,7 +121,7 @@ def _target(
         "split": split,
         "figures": [
             (name, figures)
-            for name in valid
+            for name in names
             if (figures := list(_figures(trials[name], answers[target, name, split], name == best)))
         ],
         "worst": [

@@ -1,0 +1,36 @@
+"""Times exports, prediction and the Python interface on a finished run.
+
+python benchmarks/using.py OUT MEDIA
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import timed
+
+EXPORTS = ("csv", "csv --per frame", "csd", "mmsa", "mmsa --aligned")
+EPOCH = """
+import sys, affectmake
+results = affectmake.open_results(sys.argv[1])
+dataset = results.dataset(results.features, aligned=True)
+for index in range(len(dataset)):
+    dataset[index]
+"""
+
+
+def main(out, media):
+    with tempfile.TemporaryDirectory() as folder:
+        commands = {
+            f"export {own}": ["export", out, "--to", Path(folder, own), "--format", *own.split()]
+            for own in EXPORTS
+        }
+        commands["predict"] = ["predict", out, media, "--experiment", "hfu-bert"]
+        costs = {name: timed("-m", "affectmake", *words) for name, words in commands.items()}
+    costs["an epoch of the dataset"] = timed("-c", EPOCH, out)
+    for name, cost in costs.items():
+        print(f"{name}: {cost.seconds:.1f} s, {cost.peak_mb} MB")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
