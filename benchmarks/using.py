@@ -9,7 +9,7 @@ from pathlib import Path
 
 from measure import timed
 
-EXPORTS = ("csv", "csv --per frame", "csd", "mmsa", "mmsa --aligned")
+EXPORTS = ("csv", "csv --per frame", "csd", "mmsa", "mmsa --aligned", "model --experiment hfu-bert")
 EPOCH = """
 import sys, affectmake
 results = affectmake.open_results(sys.argv[1])
@@ -25,7 +25,7 @@ def main(out, media):
             f"export {own}": ["export", out, "--to", Path(folder, own), "--format", *own.split()]
             for own in EXPORTS
         }
-        commands["predict"] = ["predict", out, media, "--experiment", "hfu-bert"]
+        commands["predict"] = ["predict", Path(folder, EXPORTS[-1]), media]  # with a cold cache
         costs = {name: timed("-m", "affectmake", *words) for name, words in commands.items()}
     costs["an epoch of the dataset"] = timed("-c", EPOCH, out)
     for name, cost in costs.items():
