@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -143,7 +144,7 @@ def _blocks(path: Path) -> Iterator[tuple[int, int, np.ndarray] | None]:
                 position += converted.samples
 
 
-def _as_floats(frame: av.AudioFrame) -> np.ndarray:
+def _as_floats(frame: Any) -> np.ndarray:
     """Channels x time, from -1 to 1."""
     channels = frame.layout.nb_channels
     kind, zero, full = SAMPLES[frame.format.name.removesuffix("p")]

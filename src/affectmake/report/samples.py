@@ -137,4 +137,4 @@ def _wave(results: Results, record: dict[str, str], is_shared: bool) -> Markup |
             parts += [tag("text", word, x=left, y=WAVE + 12 + 11 * lane)] * (not is_shared)
     parts.append(tag("path", d=bars, class_="wave"))
     parts.append(tag("text", f"{seconds:.1f} s", x=WIDTH, y=9, text_anchor="end"))
-    return svg(parts, WIDTH, WAVE + 6 + 11 * np.count_nonzero(lanes), class_="sound")
+    return svg(parts, WIDTH, WAVE + 6 + 11 * int(np.count_nonzero(lanes)), class_="sound")
