@@ -1,5 +1,7 @@
 """The whole pipeline with its real networks."""
 
+import re
+
 import h5py
 import numpy as np
 from support import cli, read_feature, read_rows, read_run, write_rows
@@ -35,12 +37,19 @@ def test_demo_and_one_edit(tmp_path, real_weights):
     assert scores["test", "mae"] == scores["valid", "acc7"] == "4"
     assert len(read_rows(out / "predictions.csv")) == 8 * len(read_run(out)["models"])
 
+    assert "<image" in (out / "report.html").read_text()
+
     manifest = out / "corpus" / "utterances.csv"
     first, *rest = read_rows(manifest)
     write_rows(manifest, [first | {"text": "I loved each minute of it."}, *rest])
-    cli("demo", out)
-    assert read_run(out)["computed"] == {"bert": 1, "words": 1}
-    assert read_run(out)["trained"] == ["probe", "probe-bert", "hfu-bert"]
+    said = cli("demo", out, "--", "--dry-run")
+    computed = dict(re.findall(r"compute (\S+) for (\d+)", said))
+    assert {name: computed[name] for name in made if name in computed} == {
+        "bert": "1",
+        "words": "1",
+    }
+    assert {"probe", "probe-bert", "hfu-bert"} <= set(re.findall(r"train (\S+) \(", said))
+    assert "probe-is10" not in said
 
 
 def test_demo_leaves_other_folders_alone(tmp_path):

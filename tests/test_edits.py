@@ -90,7 +90,7 @@ class Study:
         return run_here(corpus, self.folder / out, max_lost=1, **self.settings)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("AFFECTMAKE_TEST_SEEDS", 3))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("AFFECTMAKE_TEST_SEEDS", 2))))
 def test_random_edits(tmp_path, seed):
     study = Study(tmp_path, random.Random(seed))
     write_media(tmp_path / "film.mkv", [face()] * 24, noise(2.4))

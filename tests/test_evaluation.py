@@ -114,7 +114,10 @@ def test_summary_and_comparison(teach, tmp_path):
     assert float(row["sd"]) == pytest.approx(np.std(errors, ddof=1))
     assert float(row["low"]) < np.mean(errors) < float(row["high"]) and not row["withheld"]
     few = summary["best", "valid", "mae"]
-    assert (few["low"], few["withheld"]) == ("", "only 4 videos; an interval needs 10")
+    assert (few["low"], few["withheld"]) == (
+        "",
+        "only 4 videos or participants; an interval needs 10",
+    )
 
     said = cli("compare", out, "majority", "probe")
     assert "label, test: 16 utterances of 16 videos" in said

@@ -96,7 +96,7 @@ def test_a_failed_download_leaves_nothing(run, server, tmp_path, how, digest, ca
         run(how, digest)
     for part in (cause, f"/{how}/toy.bin", str(tmp_path / "weights/toy.bin"), "--skip-unavailable"):
         assert part in str(failure.value)
-    assert not list(tmp_path.glob("weights/*")) and not (tmp_path / "out").exists()
+    assert not list(tmp_path.glob("weights/*")) and not list(tmp_path.glob("out/**/*.*"))
 
 
 def test_a_wrong_file_in_the_folder_is_neither_used_nor_removed(run, tmp_path):

@@ -1,6 +1,7 @@
 """Starts Snakemake on our workflow, and leaves its chatter to its own log in OUT/.snakemake/log."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -33,12 +34,13 @@ def launch(setup: Setup, arguments: Sequence[str], profile: str | None = None) -
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file, and the results need a folder")
     (out / ".snakemake").mkdir(parents=True, exist_ok=True)
+    is_local = not (profile or arguments or os.environ.get("SNAKEMAKE_PROFILE"))
     with tempfile.NamedTemporaryFile("w", suffix=".json", dir=out / ".snakemake") as config:
         json.dump(setup.dump(), config)
         config.flush()
         status, log = _call(
             [
-                *(sys.executable, "-m", "snakemake"),
+                *(sys.executable, "-m", "affectmake.local_engine" if is_local else "snakemake"),
                 *("--snakefile", str(workflow_root() / "Snakefile"), "--configfile", config.name),
                 *("--directory", str(out), "--nolock", "--scheduler", "greedy"),
                 *(_profile(profile) if profile else ("--cores", str(usable_cores()))),

@@ -16,8 +16,8 @@ from affectmake.media.guard import guarded
 from affectmake.memo import FileMemo, signature
 
 READERS = 8
-# A process reads so many. It starts over if one of them crashes it.
-FILES_AT_ONCE = 500
+# A process is worth starting for the first number. It starts over if one of its files crashes it.
+FEW_FILES, FILES_AT_ONCE = 8, 500
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def _examine(paths: list[Path], hashed: bool) -> Iterator[tuple[Path, Any]]:
                 results.append((path, error))
         return results
 
-    readers = min(usable_cores(), READERS)
-    parts = min(len(paths), readers * math.ceil(len(paths) / readers / FILES_AT_ONCE))
+    readers = min(usable_cores(), READERS, math.ceil(len(paths) / FEW_FILES))
+    parts = readers * math.ceil(len(paths) / readers / FILES_AT_ONCE)
     for results in guarded([partial(examine, paths[n::parts]) for n in range(parts)], readers):
         yield from results
