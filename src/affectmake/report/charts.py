@@ -68,7 +68,8 @@ class _Axes:
 
 def _range(values: Sequence[float]) -> tuple[float, float]:
     low, high = min(values, default=0), max(values, default=1)
-    margin = 0.04 * (high - low) or 0.5 * max(abs(low), 1)
+    size = max(abs(low), abs(high), 1e-9)
+    margin = 0.04 * (high - low) if high - low > 1e-9 * size else 0.5 * max(size, 1)
     return low - margin, high + margin
 
 
@@ -155,7 +156,7 @@ def histogram(labels: Sequence[Any], name: str) -> Markup:
             parts.append(tag("rect", x=80, y=y, width=width, height=14, class_="bar"))
             parts.append(tag("text", f"{number:,}", x=84 + width, y=y + 10))
         return svg(parts, WIDTH, 8 + 18 * len(counts))
-    heights, edges = np.histogram(labels, min(len(set(labels)), 20))
+    heights, edges = np.histogram(labels, min(len(set(labels)), 20), _range(labels))
     axes = _Axes(edges.tolist(), [0, heights.max()])
     parts = axes.frame(name, "count")
     for height, x, end in zip(heights, axes.x(edges), axes.x(edges[1:]), strict=False):

@@ -10,6 +10,7 @@ from affectmake.corpus.utterance import Corpus, Place
 from affectmake.errors import UserError, choose
 from affectmake.tables import column_name
 
+MAX_LABEL = 1e15
 # With several targets, a tuple of these; None if all are blank.
 Label = float | str | tuple[float | str | None, ...] | None
 
@@ -61,7 +62,10 @@ def read_labels(corpus: Corpus, target: str, task: str) -> Sequence[Label]:
     if target in corpus.origins:  # the utterances' places are in another file
         mistakes = list({(Place("", 0), text) for _, text in mistakes})
     refuse(source, mistakes)
-    return list(map(cells.as_number, column))
+    numbers = list(map(cells.as_number, column))
+    if abs(largest := max(filter(None, numbers), key=abs, default=0)) > MAX_LABEL:
+        raise UserError(f"{source}: {target} {largest:g} is over the limit of {MAX_LABEL:g}")
+    return numbers
 
 
 def labelled(examples: Sequence[Example], split: str) -> list[Example]:
