@@ -11,6 +11,7 @@ from affectmake.corpus.participants import join_participants
 from affectmake.corpus.ratings import join_ratings, read_ratings
 from affectmake.errors import UserError
 from affectmake.evaluation.metrics import scores
+from affectmake.prediction import Request, predict
 from affectmake.training.objectives import Classification, Objective, Regression
 
 
@@ -25,7 +26,7 @@ def test_rows_are_matched_by_name_and_the_rest_is_named(tmp_path):
     table = "Scores\n\nParticipant ID;PHQ\n7;1\n2;2,5\n1;3\np01;4\nann_lee.wav;5\n"
     corpus = joined(tmp_path, files, table)
     assert {u.video: u.labels["PHQ"] for u in corpus.utterances} == {
-        **{"007": "1", "2/1": "2,5", "P01_day2": "4", "P011": "", "x/Ann Lee": "5"}
+        **{"007": "1", "2/1": "2.5", "P01_day2": "4", "P011": "", "x/Ann Lee": "5"}
     }
     assert [(name, problem.text) for name, problem in corpus.doubts] == [
         ("1", "people.csv, line 6: matches no recording"),
@@ -99,6 +100,11 @@ def test_scores_count_people(study, tmp_path):
     ]
     assert sorted(row["id"] for row in own) == sorted(f"p{n}" for n in range(12))
     assert all(abs(float(row["prediction"]) - int(row["id"][1:])) < 0.5 for row in own)
+    found = predict(Request(out, [tmp_path / "p3_0.wav"], "probe", [], False))
+    (expected,) = (
+        r for r in rows if (r["experiment"], r["id"], r["split"]) == ("probe", "p3_0", "test")
+    )
+    assert found[1]["prediction"] == pytest.approx(float(expected["prediction"]), abs=1e-4)
     said = cli("compare", out, "majority", "probe")
     assert "phq, test: 11 participants," in said and "24 videos of 12 participants" in said
 

@@ -46,6 +46,11 @@ def plain_number(cell: str) -> str:
     return "" if number is None else str(number).removesuffix(".0")
 
 
+def with_point(cell: str) -> str:
+    """A number's decimal comma as a point, which every reader of our tables understands."""
+    return cell if as_number(cell) is None else cell.replace(",", ".")
+
+
 def as_classes(column: Sequence[str]) -> list[str | None]:
     """`Happy` and `happy` are one class, under the commoner spelling."""
     spelling: dict[str, str] = {}

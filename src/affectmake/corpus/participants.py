@@ -66,7 +66,7 @@ def join_participants(corpus: Corpus, table: Path, key: str | None) -> Corpus:
     utterances = []
     for u, row in pairs:
         if row:
-            given = {column: row.cells[column] for column in columns}
+            given = {column: cells.with_point(row.cells[column]) for column in columns}
             given[PARTICIPANT] = cells.plain_count(row.cells[person] or row.cells[key])
         else:  # beside a speaker who has a row, it is somebody else's speech
             given = dict.fromkeys(columns, "") | {PARTICIPANT: "" if u.video in joined else u.video}

@@ -52,7 +52,9 @@ def join_ratings(corpus: Corpus, table: Path, rows: list[Row]) -> Corpus:
 
     def labels(u: Utterance) -> dict[str, str]:
         rated = given[u.id].cells if u.id in given else {}
-        return u.labels | {c: rated.get(c) or u.labels.get(c, "") for c in columns}
+        return u.labels | {
+            c: cells.with_point(rated.get(c) or u.labels.get(c, "")) for c in columns
+        }
 
     return replace(
         corpus,

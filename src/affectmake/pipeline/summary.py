@@ -63,7 +63,7 @@ def summarise(record: Mapping[str, Any], published: Mapping[str, Any]) -> Iterat
     if record["models"]:
         yield _line("trained", ", ".join(record["trained"]) or "nothing; the models are reused")
     elif record["settings"]["until"] == "metrics" and not record["skipped_experiments"]:
-        yield _line("trained", "nothing: there are no labels, or no model is chosen")
+        yield _line("trained", "nothing: no labels in `train.targets`, or no `train.models`")
     problems = ", ".join(f"{stage} {n:,}" for stage, n in published["problems"].items())
     yield _line(
         "problems", f"utterances by stage: {problems} (problems.csv)" if problems else "none"

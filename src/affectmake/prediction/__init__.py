@@ -58,14 +58,19 @@ def predict(request: Request) -> list[dict[str, Any]]:
     trials = [trial | catalogue.result(trial) for trial in catalogue.trials(experiment)]
     with tempfile.TemporaryDirectory(prefix="affectmake-") as name:
         setup = _setup(catalogue, request, trials[0], Path(name))
-        context = write_manifest(
+        familiar, context = write_manifest(
             setup, request.media, request.folder, bool(trials[0]["recipe"]["videos"])
         )
         plan = run_directly(setup, lambda plan: _check(plan, trials[0], request.allow_different))
         guesses = defaultdict(list)
+        tested = [{own[1] for own in trial["predictions"] if own[0] == "test"} for trial in trials]
+        # In a cross-validation the other folds have learnt such an utterance's label.
+        held_out = familiar & set().union(*tested) if trials[0]["fold"] else set()
         for number, trial in enumerate(trials):
             scratch = Path(name, str(number))
             for id_, guess in _answers(plan, trial, catalogue.store / trial["folder"], scratch):
+                if id_ in held_out and id_ not in tested[number]:
+                    continue
                 each = guess if isinstance(guess, tuple) else (guess,)
                 for target, own in zip(trial["targets"], each, strict=True):
                     guesses[id_, target, trial["seed"]].append(own)

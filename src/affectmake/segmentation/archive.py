@@ -1,7 +1,7 @@
 """What the store knows of a clip's speech and words, and the parts in which they are found."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -66,6 +66,11 @@ class Archive(ExitStack):
         keys = [self.features[name].key(part) for part in parts]
         self.used[self.features[name].folder] += keys
         return all(key in self._shelves[name] for key in keys)
+
+    def keep(self, names: Iterable[str], clip: Clip) -> None:
+        """Count these as used, so that cleaning leaves what another setting would need again."""
+        for name in names:
+            self.has(name, clip)
 
     def rows(self, name: str, clip: Clip) -> Rows:
         """The valid ones of all its parts, which have to be stored."""

@@ -15,7 +15,15 @@ from affectmake.corpus.rows import in_order
 from affectmake.corpus.utterance import Corpus, Utterance
 from affectmake.errors import LOST, Problem
 from affectmake.media.recordings import Recording
-from affectmake.segmentation.archive import SPEAKERS, TRANSCRIPT, VOICE, Archive, Found
+from affectmake.segmentation.archive import (
+    LEVELS,
+    SPEAKERS,
+    TRANSCRIPT,
+    VOICE,
+    VOICEPRINTS,
+    Archive,
+    Found,
+)
 from affectmake.segmentation.speakers import Turn, read_turns
 from affectmake.store.recipes import MAX_SECONDS, Clip
 
@@ -77,6 +85,7 @@ class Segmenter:
             return self._without_speech(whole, clip)
         speech, words = (self.archive.read(name, clip) for name in (VOICE, TRANSCRIPT))
         is_open = SPEAKERS in self.archive.features and not whole.speaker and whole.channel is None
+        self.archive.keep([VOICEPRINTS, LEVELS] * is_open, clip)
         lacks_turns = is_open and not self.archive.has(SPEAKERS, clip)
         if speech is None or (words is None and self.can_transcribe) or lacks_turns:
             self.uncut.append(clip)
