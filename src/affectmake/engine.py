@@ -21,7 +21,7 @@ from affectmake.settings import Setup
 
 _OUR_MESSAGE = re.compile(rf"{re.escape(ERROR_PREFIX)}(.*(?:\n  .*)*)")
 _SLURM_SAYS = re.compile(
-    r"(?:sbatch failed\. The error message was|submission failed with exception:) (.*)"
+    r"(?:sbatch failed\. The error message was '|submission failed with exception: )(.*)"
     r"|(SLURM-job '\d+' failed[^.]*)"
 )
 TAIL_LINES = 15
