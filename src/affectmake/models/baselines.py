@@ -32,6 +32,7 @@ class Majority(Model):
 
 class Probe(Model):
     name = "probe"
+    version = 2
     can_predict = True
     is_iterative = False
 
