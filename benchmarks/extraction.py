@@ -69,7 +69,7 @@ def run_peer(folder, clips, python, settings):
     bert = snapshot_download(settings["bert"]["model"], allow_patterns=files)
     costs = []
     for workers in range(1, os.cpu_count() + 2):
-        costs.append(timed(HERE / "peer.py", folder, workers, bert, cwd=folder, python=python))
+        costs.append(timed(HERE / "peer_fet.py", folder, workers, bert, cwd=folder, python=python))
         show(f"MMSA-FET, {workers}", costs[-1], "", None)
     return min(costs)
 

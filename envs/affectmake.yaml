@@ -35,6 +35,7 @@ dependencies:
       - silero-vad>=6.3,<6.4
       - snakemake>=9.27,<9.28
       - soxr>=1,<2
+      - threadpoolctl>=3.5,<4
       - timm>=1.0.22,<2
       - tokenizers>=0.23,<1
       - torch>=2.10,<2.17

@@ -57,7 +57,7 @@ class Stage:
         Snakemake's triggers go by times and by what .snakemake remembers, so they would repeat work
         after a reinstall or a copy. It leaves them out for a job with an input that has this flag.
         """
-        if self.rule not in ("transcribe", "transcribed"):
+        if self.rule not in ("find_speech", "transcribe", "transcribed"):
             await_transcription()
         if not (job := self.job(wildcards)):
             return f"the settings ask for no {' '.join([self.rule, *wildcards])}"
@@ -100,6 +100,7 @@ class Stage:
 
 
 EXTRACTION = [f"extract_{kind}" for kind in KINDS]
+FIND_SPEECH = Stage("find_speech", "shard")
 TRANSCRIBE, TRANSCRIBED = Stage("transcribe", "shard"), Stage("transcribed")
 SEGMENT = Stage("segment")
 AUDIO, FACE, TEXT, TABLE, PEOPLE = (Stage(rule, "shard") for rule in EXTRACTION)

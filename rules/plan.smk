@@ -12,6 +12,7 @@ from pathlib import Path
 from snakemake.io import IOFile
 
 from affectmake.engine.failure import exit_on_error
+from affectmake.engine.forkserver import preload
 from affectmake.engine.resources import request
 from affectmake.engine.run import SCRATCH, Run, scratch_of
 from affectmake.engine.slurm import keep_slurm_conf
@@ -100,6 +101,7 @@ class Planner:
         elif self.for_real:
             # The timer behind this limit on submissions would hold up the run's end for a second.
             workflow.scheduling_settings.max_jobs_per_timespan = None
+            preload([])  # it starts while we plan
         tune_process()
         settings, features = dict(config), targeted_features()
         force = settings.pop("force", [])
@@ -124,6 +126,8 @@ class Planner:
             if self.run.is_idle and not features:
                 self.run.finish_idle()
                 workflow.iocache.clear()
+            if not on_cluster:
+                preload(self.run.imports)
         elif workflow.dryrun:
             self.run.preview()
         self.describe_jobs()
@@ -149,7 +153,7 @@ class Planner:
                 "is_needed": job.is_needed,
                 "inputs": inputs,
                 "threads": job.threads,
-                "priority": round(job.cost),  # the longest first, so that workers end together
+                "priority": round(100 * job.cost),  # the longest first, so workers end together
                 **request(job, run.plan.setup.settings.cluster),
             }
             if job.is_needed:

@@ -1,7 +1,30 @@
+rule find_speech:
+    """Speech and voices in a part of the recordings that several jobs transcribe, into the store."""
+    input:
+        plan=FIND_SPEECH.plan,
+    output:
+        FIND_SPEECH.done,
+    log:
+        FIND_SPEECH.log,
+    benchmark:
+        FIND_SPEECH.benchmark
+    priority: FIND_SPEECH.priority
+    conda:
+        ENVIRONMENT
+    threads: FIND_SPEECH.threads
+    resources:
+        **FIND_SPEECH.resources(),
+    params:
+        job=FIND_SPEECH.frozen_job,
+    script:
+        "../workflow_scripts/extract.py"
+
+
 rule transcribe:
     """Finds speech, speakers and words in a shard of the recordings, into the store."""
     input:
         plan=TRANSCRIBE.plan,
+        speech=TRANSCRIBE.outputs_of("find_speech"),
     output:
         TRANSCRIBE.done,
     log:

@@ -5,7 +5,7 @@ import pytest
 from real_weights import real
 from support import face, read_feature, relative_error, run_here, speech, write_media, write_rows
 
-from affectmake.planning import plan as planning
+from affectmake.extractors import recipes
 from affectmake.planning.explain import explain, remember
 from affectmake.planning.planner import make_plan
 from affectmake.settings import load_setup
@@ -17,7 +17,7 @@ EVERY = ["int8", "bfloat16"]
 
 @pytest.fixture
 def offer(monkeypatch):
-    return lambda formats: monkeypatch.setattr(planning, "fast_formats", lambda on_gpu: formats)
+    return lambda formats: monkeypatch.setattr(recipes, "fast_formats", lambda on_gpu: formats)
 
 
 @pytest.fixture

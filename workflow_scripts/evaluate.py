@@ -1,5 +1,5 @@
 """Runs a TablesJob, which names the models whose predictions it scores, if any."""
 
-from affectmake.engine.frozen import run_frozen
+from affectmake.engine.forkserver import run_job
 
-run_frozen(snakemake.params.job, snakemake.log[0])
+run_job(snakemake.params.job, snakemake.log[0])

@@ -2,6 +2,6 @@
 
 from pathlib import Path
 
-from affectmake.engine.frozen import run_frozen
+from affectmake.engine.forkserver import run_job
 
-run_frozen(snakemake.params.job, snakemake.log[0], path=Path(snakemake.output.feature))
+run_job(snakemake.params.job, snakemake.log[0], path=Path(snakemake.output.feature))

@@ -1,5 +1,5 @@
 """Runs a SegmentJob, which holds the table as it was planned."""
 
-from affectmake.engine.frozen import run_frozen
+from affectmake.engine.forkserver import run_job
 
-run_frozen(snakemake.params.job, snakemake.log[0])
+run_job(snakemake.params.job, snakemake.log[0])

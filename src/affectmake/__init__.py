@@ -3,9 +3,25 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from affectmake.api import Results, Rows, UserError, evaluate, extract, open_results
+    from affectmake.api import (
+        FeatureExtractor,
+        Results,
+        Rows,
+        UserError,
+        evaluate,
+        extract,
+        open_results,
+    )
 
-__all__ = ["Results", "Rows", "UserError", "evaluate", "extract", "open_results"]
+__all__ = [
+    "FeatureExtractor",
+    "Results",
+    "Rows",
+    "UserError",
+    "evaluate",
+    "extract",
+    "open_results",
+]
 __version__ = "0.2.0"
 
 

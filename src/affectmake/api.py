@@ -2,12 +2,14 @@
 
 import os
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from affectmake.data import Rows
 from affectmake.engine.direct import run_directly
+from affectmake.extractors.base import Loaded
 from affectmake.prediction import evaluation
 from affectmake.results.reader import Results
 from affectmake.settings import load_setup
@@ -15,7 +17,15 @@ from affectmake.store.feature_file import FeatureFile
 from affectmake.util.errors import UserError
 from affectmake.util.tables import write_table
 
-__all__ = ["Results", "Rows", "UserError", "evaluate", "extract", "open_results"]
+__all__ = [
+    "FeatureExtractor",
+    "Results",
+    "Rows",
+    "UserError",
+    "evaluate",
+    "extract",
+    "open_results",
+]
 
 
 def open_results(out: str | os.PathLike[str]) -> Results:
@@ -62,21 +72,41 @@ def extract(
     **settings: Any,
 ) -> dict[str, Rows]:
     """The features of one file, or of a span of it. `settings` are the keys of config.yaml."""
-    path = Path(media).expanduser().absolute()
-    with tempfile.TemporaryDirectory() as name:
-        table, out = Path(name, "one.csv"), Path(name, "out")
-        row = ("one", str(path), start, end, text)
-        write_table(table, ("id", "media", "start", "end", "text"), [row])
-        given = {"corpus": table, "out": out, "features": features, "until": "features"}
-        given["tables"] = {"columns": None, "time_unit": "s"}
-        plan = run_directly(load_setup([settings, given]))
-        if fault := plan.source.recordings[path].fault:
-            raise UserError(f"{path}: {fault}")
-        for feature, why in plan.skipped.items():
-            if feature not in plan.unavailable:
-                raise UserError(f"{path} gives no {feature}: {why.replace('the corpus', 'it')}")
-        found = {}
-        for feature in plan.features:
-            with FeatureFile(plan.output.feature(feature)) as file:
-                found[feature] = file.rows(0)
-        return found
+    return FeatureExtractor(features, **settings).extract(media, start=start, end=end, text=text)
+
+
+class FeatureExtractor:
+    """Like `extract`, for many files: it loads each network when first needed, and keeps it."""
+
+    def __init__(self, features: Sequence[str], **settings: Any) -> None:
+        fixed = {"features": features, "until": "features"}
+        self._layers = [settings, fixed | {"tables": {"columns": None, "time_unit": "s"}}]
+        self._loaded: Loaded = {}
+        self._lock = threading.Lock()  # some networks keep state during a call
+
+    def extract(
+        self,
+        media: str | os.PathLike[str],
+        *,
+        start: float = 0.0,
+        end: float | None = None,
+        text: str = "",
+    ) -> dict[str, Rows]:
+        """The features of one file, or of a span of it."""
+        path = Path(media).expanduser().absolute()
+        with self._lock, tempfile.TemporaryDirectory() as name:
+            table, out = Path(name, "one.csv"), Path(name, "out")
+            row = ("one", str(path), start, end, text)
+            write_table(table, ("id", "media", "start", "end", "text"), [row])
+            setup = load_setup([*self._layers, {"corpus": table, "out": out}])
+            plan = run_directly(setup, loaded=self._loaded)
+            if fault := plan.source.recordings[path].fault:
+                raise UserError(f"{path}: {fault}")
+            for feature, why in plan.skipped.items():
+                if feature not in plan.unavailable:
+                    raise UserError(f"{path} gives no {feature}: {why.replace('the corpus', 'it')}")
+            found = {}
+            for feature in plan.features:
+                with FeatureFile(plan.output.feature(feature)) as file:
+                    found[feature] = file.rows(0)
+            return found

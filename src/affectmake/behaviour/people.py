@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from affectmake.data import Rows
-from affectmake.extractors.base import Extractor
+from affectmake.extractors.base import TORCH, Extractor
 from affectmake.extractors.faces import Faces, Video
 from affectmake.media.recordings import Recording, gaps_within
 from affectmake.runners.stopwatch import timing
@@ -33,6 +33,7 @@ class People(Extractor):
     libraries = Faces.libraries
     Settings = Video
     cost = 0.15
+    imports = (*TORCH, "affectmake.faces.everyone")
 
     def load(self, device: str) -> None:
         from affectmake.faces.mesh import MeshNetwork

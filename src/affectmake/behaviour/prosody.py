@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from affectmake.data import Rows
-from affectmake.extractors.base import Sound
+from affectmake.extractors.base import TORCH, Sound
 from affectmake.runners.gaps import SegmentationExtractor
 from affectmake.schema import Section
 from affectmake.segmentation.voice import Voice
@@ -21,6 +21,7 @@ class Prosody(SegmentationExtractor):
     name = "prosody"
     libraries = Voice.libraries
     cost = 0.01
+    imports = TORCH
 
     def load(self, device: str) -> None:
         self._voice = Voice(Section())

@@ -4,9 +4,12 @@ import gc
 from collections.abc import Sequence
 from dataclasses import replace
 
+from affectmake.engine.forkserver import preload
 from affectmake.engine.launch import launch
 from affectmake.engine.run import Run
+from affectmake.extractors.base import imports_of
 from affectmake.planning.planner import refuse_unknown_forced
+from affectmake.results.output import Output
 from affectmake.settings import Setup
 from affectmake.util.hardware import release_memory, tune_process
 
@@ -22,6 +25,17 @@ def run(
         refuse_unknown_forced(planned.plan, force)
         planned.preview()
     elif more or force or not Run.finish_if_idle(setup):
+        if not (setup.on_cluster or dry_run):
+            preload(_likely_imports(setup))
         gc.collect()
         release_memory()
         launch(setup, [*more, "--dry-run"] if dry_run else more, profile, force)
+
+
+def _likely_imports(setup: Setup) -> list[str]:
+    """For a head start while Snakemake starts. Only the plan tells what a later run needs."""
+    if Output(setup.settings.out).last_run():
+        return []
+    return imports_of(
+        setup.extractors[name][0] for name in setup.settings.features if name in setup.extractors
+    )

@@ -8,6 +8,7 @@ from pathlib import Path
 from affectmake.engine.graph import make_jobs
 from affectmake.engine.jobs import Report
 from affectmake.engine.progress import Monitor, Reporter
+from affectmake.extractors.base import Loaded
 from affectmake.planning.plan import Plan
 from affectmake.planning.planner import make_plan, replan
 from affectmake.planning.reading import Source
@@ -25,6 +26,7 @@ def run_directly(
     check: Callable[[Plan], None] = lambda plan: None,
     select: Callable[[Source], Source] = lambda source: source,
     shows_progress: bool = False,
+    loaded: Loaded | None = None,
 ) -> Plan:
     """`check` sees each plan before its jobs run. `select` may leave out utterances."""
     with using(setup.store, "by a program"):
@@ -33,6 +35,7 @@ def run_directly(
             check(plan)
             plan.make_way()
             for job in make_jobs(plan, result_tables(plan), cores=1):
+                job.loaded = loaded
                 with progress(job.phase, shows_progress and bool(job.phase)) as report:
                     job.execute(report)
             if not plan.reading.pending:

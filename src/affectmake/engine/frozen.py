@@ -18,13 +18,14 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from affectmake.engine.forkserver import STOPS, imports_file
 from affectmake.engine.jobs import Job
 from affectmake.engine.progress import Reporter
 from affectmake.media.guard import guarded
 from affectmake.runners import stopwatch
 from affectmake.util.errors import EXPECTED, UserError, cause_of
 from affectmake.util.files import write_json
-from affectmake.util.hardware import tune_process
+from affectmake.util.hardware import set_threads, tune_process
 from affectmake.util.registry import load_plugin
 
 
@@ -49,14 +50,17 @@ def freeze(folder: Path, job: Job, origin: Origin) -> None:
     with path.open("wb") as file:
         pickle.dump(origin._replace(processes=len(job.parts())), file)
         pickle.dump(replace(job, after=[]), file)
+    if origin.pid and not job.uses_gpu:  # CUDA does not survive a fork, and an import may start it
+        imports_file(path).write_text("\n".join(job.imports))
 
 
-def run_frozen(job: str | Path, log: str | Path, **fields: Any) -> None:
+def run_frozen(job: str | Path, log: str | Path, is_forked: bool = False, **fields: Any) -> None:
     """Run a frozen job, with these of its fields replaced. It leaves its outcome in a file."""
     with Path(log).open("w") as file:  # native libraries write to the descriptors
         os.dup2(file.fileno(), sys.stdout.fileno())
         os.dup2(file.fileno(), sys.stderr.fileno())
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so a pre-empted job stores its work
+    for number in STOPS:  # so a pre-empted job stores its work
+        signal.signal(number, _interrupt)
     os.environ["HF_HUB_OFFLINE"] = "1"  # the planning process has fetched all
     path, error_file = Path(job), Path(job).with_suffix(".error")
     error_file.unlink(missing_ok=True)
@@ -64,7 +68,7 @@ def run_frozen(job: str | Path, log: str | Path, **fields: Any) -> None:
         origin = pickle.load(frozen)
     if origin.processes > 1:
         os.environ["OMP_NUM_THREADS"] = "1"  # they share the job's cores
-    works = [partial(_work, path, part, fields) for part in range(origin.processes)]
+    works = [partial(_work, path, part, fields, is_forked) for part in range(origin.processes)]
     try:
         outcomes = guarded(works, len(works), _ParentWatchdog(path, origin))
         outcome = next((each for each in outcomes if "text" in each), None) or _combined(outcomes)
@@ -73,6 +77,13 @@ def run_frozen(job: str | Path, log: str | Path, **fields: Any) -> None:
     write_json(error_file if "text" in outcome else path.with_suffix(".done"), outcome)
     if "text" in outcome:
         sys.exit(1)
+
+
+def _interrupt(*_: Any) -> None:
+    """Once only, since a forked job can get a signal both directly and passed on."""
+    for number in STOPS:
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 class _ParentWatchdog:
@@ -88,10 +99,12 @@ class _ParentWatchdog:
                 os._exit(1)  # the work ends with this process
 
 
-def _work(path: Path, part: int, fields: dict[str, Any]) -> dict[str, Any]:
+def _work(path: Path, part: int, fields: dict[str, Any], is_forked: bool) -> dict[str, Any]:
     started = time.monotonic()
     tune_process()
     try:
+        if is_forked:
+            set_threads(int(os.environ["OMP_NUM_THREADS"]))  # Snakemake sets it for each job
         origin, job = _thaw(path)
         if type(job) is not Job:  # a plain one has no work
             job = replace(job, **fields)
@@ -104,7 +117,8 @@ def _work(path: Path, part: int, fields: dict[str, Any]) -> dict[str, Any]:
         return {"expected": isinstance(error, EXPECTED), "text": cause_of(error)}
     stages = {stage: round(spent, 2) for stage, spent in stopwatch.SECONDS.items()}
     seconds = round(time.monotonic() - started, 1)
-    return {"seconds": seconds, "peak_mb": _peak_mb(), "stages": stages, "device": device}
+    outcome = {"seconds": seconds, "peak_mb": _peak_mb(), "stages": stages, "device": device}
+    return outcome | ({"cpu_seconds": round(time.process_time(), 2)} if is_forked else {})
 
 
 def _combined(outcomes: Sequence[dict[str, Any]]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from affectmake.engine.jobs import (
 )
 from affectmake.engine.resources import gpu_megabytes
 from affectmake.engine.robustness import robustness_jobs
-from affectmake.engine.sharding import extract_jobs, train_jobs, transcribe_jobs
+from affectmake.engine.sharding import extract_jobs, find_speech_jobs, train_jobs, transcribe_jobs
 from affectmake.planning.plan import Plan
 from affectmake.planning.tables import report_page
 from affectmake.results.extra_table import ExtraTable
@@ -70,9 +70,13 @@ def transcription(plan: Plan, cores: int) -> list[Job]:
     """The jobs that have to end before the utterances are known, if any."""
     if not plan.reading.pending:
         return []
-    jobs = [_placed(job, plan) for job in transcribe_jobs(plan, cores)]
+    shards = list(transcribe_jobs(plan, cores))
+    before: list[Job] = list(find_speech_jobs(plan, cores, shards))
+    jobs = [_placed(job, plan) for job in shards]
+    for job in jobs:
+        job.after = before
     features, store = plan.reading.features, plan.setup.store
-    return [*jobs, TranscribedJob(after=jobs, features=features, store=store)]
+    return [*before, *jobs, TranscribedJob(after=jobs, features=features, store=store)]
 
 
 def _computation(

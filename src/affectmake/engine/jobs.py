@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from affectmake.corpus.clip import MAX_SECONDS, Clip
+from affectmake.extractors.base import TORCH, TRANSFORMERS, Loaded, imports_of
 from affectmake.extractors.recipes import Feature, code_of
 from affectmake.models.trial import Trial, train
 from affectmake.nn.placement import on_device
@@ -25,7 +26,7 @@ from affectmake.segmentation.cache import (
     VOICEPRINTS,
     SegmentationCache,
 )
-from affectmake.segmentation.speakers import Speakers, has_levels
+from affectmake.segmentation.speakers import Speakers, speech_features
 from affectmake.util.errors import UserError
 from affectmake.util.gpus import Gpu
 from affectmake.util.hardware import fast_formats
@@ -52,6 +53,8 @@ class Job:
     gpus: Sequence[Gpu] = ()
     cost: float = 1.0
     weights: dict[str, Weights] = field(default_factory=dict)
+    # Where a program keeps its extractors from one job to the next.
+    loaded: Loaded | None = None
 
     @property
     def title(self) -> str:
@@ -65,6 +68,11 @@ class Job:
     @property
     def uses_gpu(self) -> bool:
         return self.device != "cpu"
+
+    @property
+    def imports(self) -> list[str]:
+        """Slow ones that it may share with other jobs."""
+        return []
 
     def parts(self) -> list[Job]:
         """What its processes do side by side."""
@@ -91,6 +99,10 @@ class TranscribeJob(Job):
     # The recordings whose speakers it tells apart.
     unattributed: list[Clip]
 
+    @property
+    def imports(self) -> list[str]:
+        return imports_of(feature.extractor for feature in self.features.values())
+
     def run(self, report: Report) -> None:
         done, total = 0.0, sum(feature.extractor.cost for feature in self.features.values())
         for name, feature in self.features.items():
@@ -107,6 +119,7 @@ class TranscribeJob(Job):
                     shards=[shard],
                     store=self.store,
                     device=self.device,
+                    loaded=self.loaded,
                 ).run(partial(_report_step, report, done, share))
             done += share
 
@@ -114,7 +127,7 @@ class TranscribeJob(Job):
         with SegmentationCache(self.store, self.features) as cache:
             if name in (VOICEPRINTS, LEVELS):
                 for clip in self.unattributed:
-                    if name == VOICEPRINTS or has_levels(clip):
+                    if name in speech_features(clip, for_speakers=True):
                         yield from cache.parts(name, clip) or []
                 return
             for clip, index, shares in self.clips:
@@ -195,6 +208,10 @@ class ExtractJob(Job):
     is_remote: bool = False
     processes: int = 1
 
+    @property
+    def imports(self) -> list[str]:
+        return imports_of(s.features[name].extractor for s in self.shards for name in s.computed)
+
     def parts(self) -> list[Job]:
         if self.processes == 1:
             return [self]
@@ -228,7 +245,16 @@ class ExtractJob(Job):
 
         for shard in self.shards:
             tasks = [Task(clip, names) for clip, names in shard.clips]
-            extract(shard.features, self.weights, tasks, self.store, self.device, on_done)
+            loaded = {} if self.loaded is None else self.loaded
+            extract(shard.features, self.weights, tasks, self.store, self.device, on_done, loaded)
+
+
+@dataclass(kw_only=True)
+class FindSpeechJob(ExtractJob):
+    """In recordings that several jobs will transcribe, each of which would do it otherwise."""
+
+    phase = "Finding speech"
+    rule: str = "find_speech"
 
 
 @dataclass(kw_only=True)
@@ -255,6 +281,12 @@ class TrainJob(Job):
     trials: list[Trial]
     store: Path
     feature_files: dict[str, Path]
+
+    @property
+    def imports(self) -> list[str]:
+        if any(trial.encoder for trial in self.trials):
+            return list(TRANSFORMERS)
+        return list(TORCH) if any(trial.model.is_iterative for trial in self.trials) else []
 
     def run(self, report: Report) -> None:
         for number, trial in enumerate(self.trials):

@@ -95,8 +95,7 @@ def _stop(process: subprocess.Popen) -> None:
     try:
         process.wait(GRACE_SECONDS)
     except subprocess.TimeoutExpired:
-        snakemake = psutil.Process(process.pid)
-        for member in [snakemake, *snakemake.children(recursive=True)]:
+        for member in psutil.Process().children(recursive=True):
             with suppress(psutil.NoSuchProcess):
                 member.send_signal(signal.SIGINT)
         process.wait()

@@ -92,7 +92,7 @@ def _shard_mb(job: Job, shard: Shard) -> float:
         longest = min(max(clip.seconds for clip, _ in shard.clips), MAX_SECONDS)
         frames = longest * track.recipe["settings"]["fps"]
     extractors = [feature.extractor for feature in shard.features.values()]
-    has_torch = track or any(e.is_network or e.name in ("people", "prosody") for e in extractors)
+    has_torch = any(e.is_network or "torch" in e.imports for e in extractors)
     return (
         (TORCH_MB if has_torch else PLAIN_MB) + RUNNING * _weights_mb(job, shard.features) + frames
     )

@@ -10,11 +10,13 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from affectmake.engine import frozen
+from affectmake.engine.benchmarks import correct_benchmark
 from affectmake.engine.failure import report_error
 from affectmake.engine.graph import IsForced, job_graph, transcription
 from affectmake.engine.jobs import ExtractJob, Job, MergeJob, SegmentJob, TrainJob
 from affectmake.engine.progress import Monitor
 from affectmake.engine.summary import announce, announce_dry_run, summarise
+from affectmake.extractors.base import imports_of
 from affectmake.planning.explain import remember
 from affectmake.planning.plan import Plan
 from affectmake.planning.planner import make_plan, replan
@@ -114,6 +116,16 @@ class Run:
         needed = (job for job in self.jobs if job.is_needed)
         return all(isinstance(job, SegmentJob) and not self._is_forced(job) for job in needed)
 
+    @property
+    def imports(self) -> list[str]:
+        """Of the jobs that will be forked, those after transcription included."""
+        modules = [
+            m for job in self.jobs if job.is_needed and not job.uses_gpu for m in job.imports
+        ]
+        if self.is_provisional and not self.plan.setup.gpus:
+            modules += imports_of(feature.extractor for feature in self.plan.features.values())
+        return modules
+
     def advance(self) -> None:
         self._stop_monitor()
         self._take(replan(self.plan))
@@ -179,6 +191,10 @@ class Run:
         if not self._monitor:
             return False
         self._stop_monitor()
+        for job in self._started:
+            outcome, path = read_json(self.file(job, "done")), self.output.root / job.logs[1]
+            if "cpu_seconds" in outcome and path.exists():
+                correct_benchmark(path, outcome)
         if not all(self.file(job, "done").exists() for job in self._started):
             self._fail(scheduler_errors)
             return False

@@ -8,12 +8,13 @@ from itertools import accumulate
 
 from affectmake.corpus.clip import Clip
 from affectmake.engine.behaviour import signal_shards
-from affectmake.engine.jobs import ExtractJob, Shard, TrainJob, TranscribeJob
+from affectmake.engine.jobs import ExtractJob, FindSpeechJob, Shard, TrainJob, TranscribeJob
 from affectmake.engine.resources import GPU_SPEEDUP, WORKER_GPU_MB, memory_mb
 from affectmake.extractors.recipes import FACE_TRACK, Feature
 from affectmake.models.trial import Trial
 from affectmake.planning.plan import Plan
-from affectmake.segmentation.cache import TRANSCRIPT, WINDOW_SECONDS
+from affectmake.segmentation.cache import SPEAKERS, TRANSCRIPT, WINDOW_SECONDS, blocks_of
+from affectmake.segmentation.speakers import speech_features
 from affectmake.util.gpus import usable_gpus
 from affectmake.util.hardware import usable_memory
 
@@ -78,7 +79,7 @@ def transcribe_jobs(plan: Plan, cores: int) -> Iterator[TranscribeJob]:
     pending = sorted(plan.reading.pending, key=lambda clip: _reading_order(clip, "audio"))
     lengths = [(max(clip.seconds, 15), clip) for clip in pending]
     workers = _workers(plan, cores, on_gpu, rate * sum(seconds for seconds, _ in lengths))
-    # A long recording is shared among jobs. Each finds all its speech, which costs little.
+    # A long recording is shared among jobs.
     longest = max(sum(seconds for seconds, _ in lengths) / (4 * workers), WINDOW_SECONDS)
     clips, costs = [], []
     for seconds, clip in lengths:
@@ -99,6 +100,32 @@ def transcribe_jobs(plan: Plan, cores: int) -> Iterator[TranscribeJob]:
             unattributed=[c for c, index, _ in parts if not index and id(c) in unattributed],
             store=plan.setup.store,
             device=_device(plan, on_gpu),
+        )
+
+
+def find_speech_jobs(plan: Plan, cores: int, later: list[TranscribeJob]) -> Iterator[FindSpeechJob]:
+    """For the recordings that several of the later jobs share."""
+    features = {n: f for n, f in plan.reading.features.items() if n not in (TRANSCRIPT, SPEAKERS)}
+    jobs = Counter(key for job in later for key in {id(clip) for clip, _, _ in job.clips})
+    unattributed = set(map(id, plan.reading.unattributed))
+    blocks = []
+    for clip in plan.reading.pending:
+        if jobs[id(clip)] > 1:
+            names = speech_features(clip, id(clip) in unattributed)
+            blocks += [(block, names) for block in blocks_of(clip)]
+    if not blocks:
+        return
+    whole = Shard(features, blocks)
+    shards = _balance(whole.costs, [0] * _workers(plan, cores, False, whole.cost)).values()
+    for number, indices in enumerate(shards, start=1):
+        shard = Shard(features, [blocks[index] for index in indices])
+        threads = _threads(plan, cores, len(shards), on_gpu=False)
+        yield FindSpeechJob(
+            name=str(number),
+            threads=threads,
+            cost=shard.cost,
+            shards=[shard],
+            store=plan.setup.store,
         )
 
 

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 Modality = Literal["text", "audio", "face"]
 MODALITIES: tuple[str, ...] = get_args(Modality)
+TORCH = ("torch",)
+# Importing one model imports most of what any other needs.
+TRANSFORMERS = (*TORCH, "transformers", "transformers.models.bert.modeling_bert")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ class Extractor:
     bundled: ClassVar[Mapping[str, str]] = {}
     # The package's extra that installs what it imports.
     extra: ClassVar[str | None] = None
+    # Modules that take long to import. A run imports them once for all its jobs on one machine.
+    imports: ClassVar[tuple[str, ...]] = ()
     # Only settings that change values. Derive from `Weighted` for an extractor with weights.
     Settings: ClassVar[type[Section]] = Section
     # Roughly the seconds on one core per second of speech. It balances jobs and progress.
@@ -97,6 +102,14 @@ class Extractor:
         self.columns = [f"{self.name}_{index}" for index in range(width)]
 
 
+# Extractors that are ready, by their recipe's digest and their device.
+Loaded = dict[tuple[str, str], Extractor]
+
+
+def imports_of(extractors: Iterable[type[Extractor]]) -> list[str]:
+    return list(dict.fromkeys(module for extractor in extractors for module in extractor.imports))
+
+
 class AudioExtractor(Extractor):
     kind = modality = "audio"
     reads: ClassVar[tuple[str, ...]] = ("sound", "span", "channel")
@@ -105,6 +118,8 @@ class AudioExtractor(Extractor):
     min_seconds = 0.1
     # Whether its samples are channels x time, and not mixed down.
     hears_channels = False
+    # The sound that it wants at once, if that is more than usual.
+    batch_seconds: ClassVar[float] = 0
 
     def extract(self, sounds: Sequence[Sound]) -> list[Rows]:
         """Times count from the start of each sound."""
@@ -115,6 +130,7 @@ class FaceExtractor(Extractor):
     kind = modality = "face"
     # The sound tells which of several faces speaks.
     reads = ("recording", "sound", "span", "region", "channel")
+    imports: ClassVar[tuple[str, ...]] = TORCH
 
     def extract(self, faces: Sequence[Face]) -> np.ndarray:
         """One row per face. A row with a NaN is masked."""

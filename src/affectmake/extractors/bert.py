@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from affectmake.data import Rows
-from affectmake.extractors.base import TextExtractor
+from affectmake.extractors.base import TRANSFORMERS, TextExtractor
 from affectmake.util.errors import Problem
 from affectmake.weights import ModelName, Pretrained
 
@@ -14,6 +14,7 @@ class Bert(TextExtractor):
     name = "bert"
     density = 3200
     is_network = True
+    imports = TRANSFORMERS
 
     class Settings(Pretrained):
         model: ModelName = "google-bert/bert-base-uncased"

@@ -30,7 +30,7 @@ FeatureSet = Literal[
 
 
 class Smile(AudioExtractor):
-    libraries = ("opensmile",)
+    libraries = imports = ("opensmile",)
 
     class Settings(Section):
         feature_set: FeatureSet = "IS10"

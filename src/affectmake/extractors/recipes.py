@@ -14,6 +14,7 @@ from affectmake.media.recordings import Recording
 from affectmake.schema import Section
 from affectmake.util.extras import require_extra
 from affectmake.util.files import canonical, digest_of, digest_of_text
+from affectmake.util.hardware import fast_formats
 from affectmake.util.registry import code_identity
 
 # Raise a kind's number when decoding, cropping or masking changes what its extractors get.
@@ -90,6 +91,14 @@ def code_of(extractor: type[Extractor]) -> dict[str, Any]:
         "input_version": INPUT_VERSIONS[extractor.kind],
         "libraries": {**installed, **extractor.bundled},
     }
+
+
+def numbers_of(
+    extractor: type[Extractor], recipe: Mapping[str, Any], on_gpu: bool
+) -> dict[str, str]:
+    """What `precision: fast` adds to a recipe."""
+    numbers = extractor.fast_format(fast_formats(on_gpu), recipe["weights"])
+    return {"numbers": numbers} if numbers else {}
 
 
 def make_recipe(

@@ -4,7 +4,7 @@ import errno
 import hashlib
 import io
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -126,7 +126,12 @@ def shifted(packets: Iterable[Any], shifts: Mapping[int, float]) -> Iterator[Any
         yield packet
 
 
-def decode(container: InputContainer, stream: Any, shifts: Mapping[int, float]) -> Iterator[Any]:
+def decode(
+    container: InputContainer,
+    stream: Any,
+    shifts: Mapping[int, float],
+    before_packet: Callable[[av.Packet], None] | None = None,
+) -> Iterator[Any]:
     """The stream's frames in presentation order, with None wherever data is damaged."""
     if stream.cctx is None:
         raise Unreadable(f"no decoder for its {stream.type} codec")
@@ -138,6 +143,8 @@ def decode(container: InputContainer, stream: Any, shifts: Mapping[int, float]) 
         for packet in shifted(_packets(container.demux(stream), watched), shifts):
             if is_mp4_sound:
                 _keep_end_padding(packet)
+            if before_packet:
+                before_packet(packet)
             yield from _decode_packet(stream, packet, watched)
     except (av.FFmpegError, IndexError) as error:  # IndexError: damage that looks like a new stream
         _rule_out_memory(error)

@@ -17,10 +17,13 @@ from PIL import Image
 from affectmake.media.clock import clock_of
 from affectmake.media.container import Unreadable, decode, open_media, origin, picture_stream, watch
 from affectmake.media.display import HDR, Orientation, tone_mapped
+from affectmake.media.skipping import Skipper
 
 # Some containers round timestamps to milliseconds.
 TOLERANCE = 0.001
 SEEK_BEYOND = 10.0
+# A span may have no end. Past so many of its seconds, every frame is decoded.
+MOST_FORESEEN = 1000.0
 # Formats that time every frame. In others, such as MPEG-PS, a seek can shift the timestamps.
 SEEKABLE = ("mov", "matroska", "avi", "mpegts")
 
@@ -43,7 +46,7 @@ def read_pictures(
     due = [(start, index, 0) for index, (start, _) in enumerate(spans)]
     heapq.heapify(due)
     with open_media(path) as container:
-        screen = _Screen(container)
+        screen = _Screen(container, _times(spans, fps))
         while due:
             time, index, row = heapq.heappop(due)
             start, end = spans[index]
@@ -64,19 +67,24 @@ def read_frames(
     No frame comes twice, so a recording with fewer frames a second gives fewer.
     """
     with open_media(path) as container:
-        screen = _Screen(container)
+        screen = _Screen(container, _times(spans, fps))
         for index, (start, end) in enumerate(spans):
             last = None
             for row in count():
                 time = start + row / fps
                 if time > end - TOLERANCE or not screen.advance(time):
                     break
-                if (shown := screen.shown) and shown is not last:
-                    last, pixels = shown, None
+                if (shown := screen.shown) and shown.start != last:
+                    last, pixels = shown.start, None
                     if frame := shown.frame:
                         pixels = Orientation.of(frame).applied_to_array(screen.pixels(frame))
                     yield index, (max(shown.start, start), pixels)
             yield index, None
+
+
+def _times(spans: Sequence[tuple[float, float]], fps: float) -> Iterator[float]:
+    for start, end in spans:
+        yield from start + np.arange(math.ceil(min(end - start, MOST_FORESEEN) * fps) + 1) / fps
 
 
 class Replay(ExitStack):
@@ -108,7 +116,8 @@ class _Screen:
     shown: _Timed | None
     _next: _Timed | None
 
-    def __init__(self, container: InputContainer) -> None:
+    def __init__(self, container: InputContainer, times: Iterable[float] | None = None) -> None:
+        """With the `times` that will be asked for, it can leave other frames undecoded."""
         self._container = container
         stream: Any = picture_stream(container)
         self._stream = stream
@@ -116,6 +125,9 @@ class _Screen:
         self._converter = VideoReformatter()
         self._shifts = clock_of(container).shifts.get(self._stream.index, {})
         self._can_seek = container.format.name.startswith(SEEKABLE) and not self._shifts
+        self._skipper, self._is_damaged = None, False
+        if times is not None and self._can_seek and Skipper.suits(stream):
+            self._skipper = Skipper(stream, self._origin, (time + TOLERANCE for time in times))
         self._restart(need_key_frame=False)
         if self._next is None:
             raise Unreadable("none of its picture can be decoded")
@@ -127,6 +139,13 @@ class _Screen:
         while self._next and self._next.start <= time + TOLERANCE:
             self.shown, self._next = self._next, next(self._frames, None)
         shown = self.shown
+        since = shown.start if shown else -math.inf
+        # Near damage, the frames that were left out would change which rows are masked.
+        if self._skipper and (self._is_damaged or self._skipper.was_wrong(since, time + TOLERANCE)):
+            self._skipper.stop()
+            self._skipper = None
+            self._seek(time)
+            return self.advance(time)
         return bool(self._next or (shown and time < shown.start + shown.seconds - TOLERANCE))
 
     def picture(self, before: float) -> Image.Image | None:
@@ -172,7 +191,8 @@ class _Screen:
     def _timed_frames(self, need_key_frame: bool) -> Iterator[_Timed]:
         usual = 1 / float(self._stream.guessed_rate or 25)
         expected, started = 0.0, False
-        for frame in decode(self._container, self._stream, self._shifts):
+        for frame in decode(self._container, self._stream, self._shifts, self._skipper):
+            self._is_damaged |= frame is None
             started = started or (frame is not None and (frame.key_frame or not need_key_frame))
             if not started:
                 continue

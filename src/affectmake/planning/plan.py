@@ -14,7 +14,7 @@ from affectmake.corpus.clip import Clip
 from affectmake.corpus.utterance import Corpus, folder_of
 from affectmake.extractors.base import AudioExtractor, Extractor, FaceExtractor, TableExtractor
 from affectmake.extractors.behaviour import Behaviour
-from affectmake.extractors.recipes import FACE_TRACK, Feature, as_read, make_recipe
+from affectmake.extractors.recipes import FACE_TRACK, Feature, as_read, make_recipe, numbers_of
 from affectmake.extractors.table import Table
 from affectmake.media.recordings import Recording
 from affectmake.models.robustness import ALL_RETESTS, Retests
@@ -32,7 +32,6 @@ from affectmake.segmentation.cache import TRANSCRIPT
 from affectmake.settings import Setup
 from affectmake.store.claims import MODELS, Claim, Claims
 from affectmake.util.files import digest_of
-from affectmake.util.hardware import fast_formats
 from affectmake.util.memo import FileMemo, signature
 from affectmake.weights.index import WeightsIndex
 from affectmake.weights.request import Weights, requests_of
@@ -296,9 +295,7 @@ class Plan:
             return imported_feature(name, extractor, settings, self.memo, self.stored)
         recipe = make_recipe(extractor, settings, self.index.identify(settings))
         if self.setup.settings.precision == "fast":
-            offered = fast_formats(on_gpu=self.setup.gpus > 0)
-            if numbers := extractor.fast_format(offered, recipe["weights"]):
-                recipe["numbers"] = numbers
+            recipe |= numbers_of(extractor, recipe, on_gpu=self.setup.gpus > 0)
         if issubclass(extractor, Table):
             return self.table_reader.with_rows(Feature(name, extractor, settings, recipe))
         tables: dict[Path, Recording] = {}

@@ -16,7 +16,7 @@ from affectmake.corpus.spans import overlong, refuse_misfit
 from affectmake.corpus.splits import settle_splits
 from affectmake.corpus.utterance import Corpus, Utterance
 from affectmake.extractors.base import Extractor
-from affectmake.extractors.recipes import INPUT_VERSIONS, Feature, make_recipe
+from affectmake.extractors.recipes import INPUT_VERSIONS, Feature, make_recipe, numbers_of
 from affectmake.media.copies import find_copies
 from affectmake.media.recordings import Recording, survey
 from affectmake.schema import Section
@@ -82,7 +82,7 @@ class Source:
     def read(self, setup: Setup, index: WeightsIndex, has_whisper: bool, store: Path) -> Reading:
         if not self.has_blanks:
             return self.as_given()
-        rules, features = self.settings.segment, self._segmenters(index)
+        rules, features = self.settings.segment, self._segmenters(setup, index)
         can_transcribe = rules.transcribe and has_whisper
         with SegmentationCache(store, features) as cache:
             segmenter = Segmenter(
@@ -98,7 +98,7 @@ class Source:
             used=cache.used,
         )
 
-    def _segmenters(self, index: WeightsIndex) -> dict[str, Feature]:
+    def _segmenters(self, setup: Setup, index: WeightsIndex) -> dict[str, Feature]:
         """In the order in which they need each other."""
         settings = self.settings
         features = {Voice.name: _feature(Voice, Section(), index)}
@@ -111,7 +111,9 @@ class Source:
                 speakers, recipe=speakers.recipe | {"from": made_from}
             )
         if settings.segment.transcribe:
-            features[Transcript.name] = _feature(Transcript, settings.transcript, index)
+            features[Transcript.name] = words = _feature(Transcript, settings.transcript, index)
+            if settings.precision == "fast":
+                words.recipe.update(numbers_of(Transcript, words.recipe, on_gpu=setup.gpus > 0))
         return features
 
     def _completed(

@@ -46,6 +46,7 @@ class AudioDriver:
         read = work.per_recording(tasks, self._extractors, "audio", self._read)
         batch: list[_Decoded] = []
         most = min(BATCH_SECONDS, BATCH_COST / sum(e.cost for e in self._extractors.values()))
+        most = max(most, *(extractor.batch_seconds for extractor in self._extractors.values()))
         for item in work.ahead(read) if decode_ahead else read:
             if not isinstance(item, _Decoded):
                 yield item

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from affectmake.data import Rows
-from affectmake.extractors.base import Extractor
+from affectmake.extractors.base import Extractor, Loaded
 from affectmake.extractors.recipes import FACE_TRACK, Feature
 from affectmake.media import guard
 from affectmake.runners.audio import AudioDriver
@@ -36,21 +36,28 @@ def extract(
     store: Path,
     device: str,
     on_done: Callable[[Task, str], None],
+    loaded: Loaded,
 ) -> None:
-    """Store what `tasks` lack. `features` are of one kind; tasks are grouped by recording."""
+    """Store what `tasks` lack. `features` are of one kind; tasks are grouped by recording.
+
+    Extractors are taken from `loaded`, or added to it.
+    """
     with ExitStack() as stack:
         caches = {name: stack.enter_context(FeatureCache(store, f)) for name, f in features.items()}
         tasks = list(_still_missing(tasks, features, caches, on_done))
         if not tasks:
             return
         extractors: dict[str, Any] = {
-            name: feature.extractor(feature.settings, weights.get(name), feature.numbers)
+            name: loaded.get((feature.digest, device))
+            or feature.extractor(feature.settings, weights.get(name), feature.numbers)
             for name, feature in features.items()
         }
         needed = {n: e for n, e in extractors.items() if any(n in t.features for t in tasks)}
         with timing("loading"):
-            for extractor in needed.values():
-                extractor.load(device)
+            for name, extractor in needed.items():
+                if loaded.get(key := (features[name].digest, device)) is not extractor:
+                    extractor.load(device)
+                    loaded[key] = extractor
         on_gpu = any(e.is_network for e in needed.values()) and device != "cpu"
         # With one thread, a second crash is surely the decoder's.
         decode_ahead = on_gpu and not guard.suspects

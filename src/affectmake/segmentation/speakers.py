@@ -90,6 +90,13 @@ def has_levels(clip: Clip) -> bool:
     return bool(clip.sound and clip.sound.channels not in (0, 1, 6))
 
 
+def speech_features(clip: Clip, for_speakers: bool) -> tuple[str, ...]:
+    """What has to be found in each block of a clip, before its words and speakers."""
+    if not for_speakers:
+        return (VOICE,)
+    return (VOICE, VOICEPRINTS, LEVELS) if has_levels(clip) else (VOICE, VOICEPRINTS)
+
+
 def read_turns(rows: Rows) -> list[Turn]:
     turns = []
     for (start, end), row in zip(rows.times.tolist(), rows.values, strict=True):

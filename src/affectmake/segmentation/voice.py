@@ -6,7 +6,7 @@ import numpy as np
 
 from affectmake.corpus.cutting import stretches
 from affectmake.data import Rows
-from affectmake.extractors.base import Sound
+from affectmake.extractors.base import TORCH, Sound
 from affectmake.runners.gaps import SegmentationExtractor
 
 # Speech begins above the first probability, and lasts until it falls below the second.
@@ -19,6 +19,7 @@ class Voice(SegmentationExtractor):
     version = 1  # `Transcript` calls `find`, so raise its version too
     libraries = ("silero-vad",)  # its wheel holds the weights
     cost = 0.005
+    imports = TORCH
 
     def load(self, device: str) -> None:
         from affectmake.segmentation.silero import Silero

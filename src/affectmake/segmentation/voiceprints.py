@@ -7,7 +7,7 @@ import numpy as np
 
 from affectmake.corpus.cutting import Span, stretches
 from affectmake.data import Rows
-from affectmake.extractors.base import Sound
+from affectmake.extractors.base import TORCH, Sound
 from affectmake.runners.gaps import SegmentationExtractor
 from affectmake.schema import Section
 from affectmake.segmentation.voice import Voice
@@ -25,6 +25,7 @@ class Voiceprints(SegmentationExtractor):
     libraries = Voice.libraries
     bundled: ClassVar = {"resemblyzer": "0.1.4"}
     cost = 0.03
+    imports = TORCH
 
     def load(self, device: str) -> None:
         from affectmake.segmentation.ge2e import WIDTH, VoiceEncoder

@@ -1,35 +1,38 @@
-"""Whisper's words for up to 30 s of sound, each timed by what the decoder attends to.
+"""Whisper's words for sounds of up to 30 s, each timed by what the decoder attends to.
 
-Decoding is greedy and takes one sound at a time, so that a transcript depends on nothing else.
+Decoding is greedy. Several sounds take each step together, which reads the weights once for all.
 """
 
 import json
+import math
 import unicodedata
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-import transformers
+from transformers import WhisperFeatureExtractor, WhisperTokenizer
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from affectmake.corpus.cutting import Timed
-from affectmake.nn.cpu.onednn import freeze
 from affectmake.nn.device import choose_device
-from affectmake.nn.pretrained import load_pretrained
+from affectmake.segmentation.whisper_network import MOST_AT_ONCE, DecoderState, WhisperNetwork
 from affectmake.util.errors import UserError, choose
 from affectmake.weights import Weights, loading
 
-FRAME_SECONDS = 0.02
 # Short or accented English is easily taken for another language. This is its head start, in logits.
 ENGLISH_BIAS = 2.0
 # The limits of Whisper's makers: for "no speech", for its confidence, and for text that repeats.
 NO_SPEECH, LEAST_LOG_PROB, MOST_COMPRESSION = 0.6, -1.0, 2.4
 TOKENS_PER_SECOND = 25
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
+# The encoder gets a sound with this much silence after it, and at least so many seconds in all.
+# If the text then repeats or does not end, it gets the 30 s that it was trained on.
+SILENCE_SECONDS, LEAST_SECONDS, FULL_SECONDS = 2, 10, 30
+# Of the decoder's keys and values, for the sounds that it works on together.
+MOST_BYTES = 1.2e9
 
 
 @dataclass(frozen=True)
@@ -38,53 +41,66 @@ class Transcription:
     language: str
 
 
+@dataclass
+class _Decoding:
+    index: int
+    seconds: float
+    is_trimmed: bool
+    state: DecoderState
+    most_tokens: int
+    # Those that the decoder has yet to be given. It is over once there are none.
+    coming: deque[int]
+    language: str = ""
+    no_speech: float = 0
+    tokens: list[int] = field(default_factory=list)
+    log_prob: float = 0
+    # Whether its text repeats, or does not end.
+    has_failed: bool = False
+
+
 class Whisper:
-    def __init__(self, weights: Weights, language: str, device: str) -> None:
-        self._device = choose_device(device)
+    def __init__(self, weights: Weights, language: str, device: str, numbers: str) -> None:
+        chosen = choose_device(device)
         with loading(weights, "a Whisper model"):
-            self._model = load_pretrained(transformers.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING, weights)
-            self._prepare = transformers.WhisperFeatureExtractor.from_pretrained(weights.folder)
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(
-                weights.folder, trust_remote_code=False
-            )
+            config = json.loads((weights.folder / "config.json").read_bytes())
+            self._prepare = WhisperFeatureExtractor.from_pretrained(weights.folder)
+            self._tokenizer = WhisperTokenizer.from_pretrained(weights.folder)
             rules = json.loads((weights.folder / "generation_config.json").read_bytes())
             self._start, self._end = rules["decoder_start_token_id"], rules["eos_token_id"]
             self._untimed = rules["no_timestamps_token_id"]
             self._languages = {k.strip("<|>"): v for k, v in rules.get("lang_to_id", {}).items()}
             self._task: int = rules["task_to_id"]["transcribe"] if self._languages else 0
             self._banned = [t for t in rules.get("suppress_tokens") or [] if t < self._end]
-            self._layers = self._model.model.decoder.layers
-            self._heads = rules.get("alignment_heads") or self._upper_heads()
+            self._positions: int = config["max_target_positions"]
+            depth, width = config["decoder_layers"], config["decoder_attention_heads"]
+            upper = [(layer, head) for layer in range(depth // 2, depth) for head in range(width)]
+            aligning = rules.get("alignment_heads") or upper
+            self._network = WhisperNetwork(weights, config, aligning, chosen, numbers)
         self._language = self._code(language)
-        self._queries: dict[int, list[torch.Tensor]] = {layer: [] for layer, _ in self._heads}
-        for layer in self._queries:
-            projection = self._layers[layer].encoder_attn.q_proj
-            projection.register_forward_hook(partial(self._keep, layer))
-        freeze(self._model, self._device)
 
     @torch.inference_mode()
-    def read(self, samples: np.ndarray) -> Transcription:
-        seconds = len(samples) / self._prepare.sampling_rate
-        inputs = self._prepare(samples, sampling_rate=16000, return_tensors="pt").input_features
-        self._encoded = self._model.model.encoder(inputs.to(self._device))[0]
-        self._cache: Any = None
-        for queries in self._queries.values():
-            queries.clear()
-
-        logits = self._step([self._start])
-        no_speech = float(logits.softmax(-1)[self._untimed - 1])
-        language = self._language or self._detect(logits)
-        prompt = [self._languages[language], self._task] if self._languages else []
-        most = min(10 + round(TOKENS_PER_SECOND * seconds), self._model.config.max_target_positions)
-        tokens, log_prob = self._decode([*prompt, self._untimed], most - 5)
-        if not tokens or (no_speech > NO_SPEECH and log_prob < LEAST_LOG_PROB):
-            return Transcription([], language)
-        edges = _edges(self._attention(len(tokens) + 1, max(int(seconds / FRAME_SECONDS), 1)))
-        return Transcription(list(self._words(tokens, edges * FRAME_SECONDS)), language)
-
-    def _upper_heads(self) -> list[tuple[int, int]]:
-        depth, width = len(self._layers), self._model.config.decoder_attention_heads
-        return [(layer, head) for layer in range(depth // 2, depth) for head in range(width)]
+    def read(self, sounds: Sequence[np.ndarray]) -> list[Transcription]:
+        longest_first = sorted(range(len(sounds)), key=lambda index: -len(sounds[index]))
+        waiting = deque((index, True) for index in longest_first)
+        active: list[_Decoding] = []
+        results: dict[int, Transcription] = {}
+        while waiting or active:
+            while waiting and _has_room(active):
+                index, may_trim = waiting.popleft()
+                active.append(self._begin(index, sounds[index], may_trim))
+            tokens = [decoding.coming.popleft() for decoding in active]
+            logits = self._network.step(tokens, [decoding.state for decoding in active]).cpu()
+            for decoding, row in zip(active, logits, strict=True):
+                self._advance(decoding, row)
+                if decoding.coming:
+                    continue
+                if decoding.has_failed and decoding.is_trimmed:
+                    waiting.appendleft((decoding.index, False))
+                else:
+                    words = [] if decoding.has_failed else self._timed(decoding)
+                    results[decoding.index] = Transcription(words, decoding.language)
+            active = [decoding for decoding in active if decoding.coming]
+        return [results[index] for index in range(len(sounds))]
 
     def _code(self, language: str) -> str | None:
         if not self._languages:
@@ -94,56 +110,63 @@ class Whisper:
         codes = {code: code for code in self._languages} | {"auto": None}
         return choose(codes, TO_LANGUAGE_CODE.get(language, language), "transcript.language")
 
-    def _keep(self, layer: int, _: Any, __: Any, queries: torch.Tensor) -> None:
-        self._queries[layer].append(queries[0])
+    def _begin(self, index: int, samples: np.ndarray, may_trim: bool) -> _Decoding:
+        seconds = len(samples) / self._prepare.sampling_rate
+        inputs = self._prepare(samples, sampling_rate=16000, return_tensors="pt").input_features[0]
+        padded = max(math.ceil(seconds) + SILENCE_SECONDS, LEAST_SECONDS)
+        if is_trimmed := may_trim and padded < FULL_SECONDS:
+            inputs = inputs[:, : inputs.shape[1] * padded // FULL_SECONDS]
+        most = min(10 + round(TOKENS_PER_SECOND * seconds), self._positions)
+        state = self._network.encode(inputs, most)
+        return _Decoding(index, seconds, is_trimmed, state, most - 5, deque([self._start]))
 
-    def _step(self, tokens: list[int]) -> torch.Tensor:
-        output = self._model.model.decoder(
-            input_ids=torch.tensor([tokens], device=self._device),
-            encoder_hidden_states=self._encoded,
-            cache=self._cache,
-            use_cache=True,
-        )
-        self._cache = output.cache
-        return self._model.proj_out(output.last_hidden_state[0, -1])
+    def _advance(self, decoding: _Decoding, logits: torch.Tensor) -> None:
+        if not decoding.language:
+            decoding.no_speech = float(logits.softmax(-1)[self._untimed - 1])
+            decoding.language = self._language or self._detect(logits)
+            prompt = [self._languages[decoding.language], self._task] if self._languages else []
+            decoding.coming += [*prompt, self._untimed]
+        if decoding.coming:
+            return
+        logits, tokens = logits[: self._end + 1], decoding.tokens  # text, then its end
+        logits[self._banned] = -torch.inf
+        log_prob, token = logits.log_softmax(-1).max(-1)
+        decoding.log_prob += float(log_prob)
+        is_over = token == self._end
+        if (is_over or len(tokens) % 16 == 0) and _repeats(self._text(tokens)):
+            decoding.has_failed = True
+        elif not is_over:
+            tokens.append(int(token))
+            decoding.has_failed = len(tokens) >= decoding.most_tokens
+            if not decoding.has_failed:
+                decoding.coming.append(int(token))
 
     def _detect(self, logits: torch.Tensor) -> str:
         values = logits[[*self._languages.values()]].tolist()
         scores = dict(zip(self._languages, values, strict=True))
         return max(scores, key=lambda code: scores[code] + (ENGLISH_BIAS if code == "en" else 0))
 
-    def _decode(self, prompt: list[int], most: int) -> tuple[list[int], float]:
-        """The tokens and their mean log probability. No tokens if they repeat, or do not end."""
-        tokens: list[int] = []
-        total = 0.0
-        while len(tokens) < most:
-            logits = self._step(tokens[-1:] or prompt)[: self._end + 1]  # text, then its end
-            logits[self._banned] = -torch.inf
-            log_prob, token = logits.log_softmax(-1).max(-1)
-            total += float(log_prob)
-            is_over = token == self._end
-            if (is_over or len(tokens) % 16 == 0) and _repeats(self._tokenizer.decode(tokens)):
-                break
-            if is_over:
-                return tokens, total / (len(tokens) + 1)
-            tokens.append(int(token))
-        return [], -np.inf
+    def _timed(self, decoding: _Decoding) -> list[Timed]:
+        steps, state = len(decoding.tokens) + 1, decoding.state
+        is_unsure = decoding.log_prob / steps < LEAST_LOG_PROB
+        if not decoding.tokens or (decoding.no_speech > NO_SPEECH and is_unsure):
+            return []
+        frame_seconds = self._network.frame_seconds
+        frames = max(int(decoding.seconds / frame_seconds), 1)
+        scores = torch.cat(state.scores).unflatten(0, (state.position, -1))[..., :frames]
+        weights = scores.float().softmax(-1)
+        # How much more each step attends to a frame than the others do.
+        attention = ((weights - weights.mean(0)) / (weights.std(0) + 1e-9))[-steps:].mean(1)
+        return list(self._words(decoding.tokens, _edges(attention.cpu().numpy()) * frame_seconds))
 
-    def _attention(self, steps: int, frames: int) -> np.ndarray:
-        """Steps x frames: how much more each of the last steps attends to a frame than others."""
-        maps = []
-        for layer, head in self._heads:
-            keys = self._cache.cross_attention_cache.layers[layer].keys[0, head, :frames]
-            queries = torch.cat(self._queries[layer]).unflatten(1, (-1, keys.shape[1]))[:, head]
-            weights = (queries @ keys.T / keys.shape[1] ** 0.5).softmax(-1)
-            maps.append(((weights - weights.mean(0)) / (weights.std(0) + 1e-9))[-steps:])
-        return torch.stack(maps).mean(0).cpu().numpy()
+    def _text(self, tokens: list[int]) -> str:
+        return self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
 
     def _words(self, tokens: list[int], edges: np.ndarray) -> Iterator[Timed]:
         """A word takes the punctuation after it, but not its time: that is the pause's."""
         word, first = None, 0
         for stop in range(1, len(tokens) + 1):
-            text = self._tokenizer.decode(tokens[first:stop], clean_up_tokenization_spaces=False)
+            text = self._text(tokens[first:stop])
             if text.endswith("\N{REPLACEMENT CHARACTER}"):
                 continue  # a character goes on in the next token
             piece, first = Timed(float(edges[first]), float(edges[stop]), text), stop
@@ -156,6 +179,10 @@ class Whisper:
                 word = Timed(word.start, end, word.text + text)
         if word:
             yield word
+
+
+def _has_room(active: list[_Decoding]) -> bool:
+    return len(active) < MOST_AT_ONCE and sum(each.state.nbytes for each in active) < MOST_BYTES
 
 
 def _is_unspaced(text: str) -> bool:

@@ -16,6 +16,8 @@ import psutil
 OWN_CGROUPS, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 _PR_SET_PDEATHSIG = 1
+# Of linear layers. Convolutions gain from 8 bits only with VNNI, and their format is "int8".
+DYNAMIC_INT8 = "dynamic_int8"
 
 
 def usable_cores() -> int:
@@ -52,7 +54,11 @@ def fast_formats(on_gpu: bool) -> list[str]:
         return ["float16"]
     info = Path("/proc/cpuinfo")
     flags = set(info.read_text().partition("\n\n")[0].split()) if info.exists() else set()
-    needs = {"int8": {"avx512_vnni", "avx_vnni"}, "bfloat16": {"avx512_bf16"}}
+    needs = {
+        "int8": {"avx512_vnni", "avx_vnni"},
+        "bfloat16": {"avx512_bf16"},
+        DYNAMIC_INT8: {"avx2"},
+    }
     return [name for name, any_of in needs.items() if flags & any_of]
 
 
@@ -70,6 +76,15 @@ def tune_process() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 256 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 2000 << 20)
+
+
+def set_threads(number: int) -> None:
+    """Of the libraries that are loaded already. The others will read the environment."""
+    from threadpoolctl import threadpool_limits
+
+    threadpool_limits(number)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(number)
 
 
 def release_memory() -> None:

@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 
 from affectmake.data import Rows
 from affectmake.extractors.base import (
+    TRANSFORMERS,
     AudioExtractor,
     Extractor,
     FaceExtractor,
@@ -77,6 +78,7 @@ class Classifier(TextExtractor):
     Settings = ClassifierSettings
     density = 5
     is_network = True
+    imports = TRANSFORMERS
     has_one_row = True
     has_tokens = False
 
@@ -100,6 +102,7 @@ class _OfSound(AudioExtractor):
     Settings = ClassifierSettings
     density = 5
     cost = 0.2
+    imports = TRANSFORMERS
     is_network = True
     has_one_row = True
 
@@ -121,6 +124,7 @@ class _OfFaces(FaceExtractor):
     Settings = ClassifierSettings
     density = 10
     cost = 1.0
+    imports = TRANSFORMERS
     is_network = True
 
     def load(self, device: str) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from affectmake.extractors.base import FaceExtractor
+from affectmake.extractors.base import TORCH, TRANSFORMERS, FaceExtractor
 from affectmake.weights import ModelName, Pretrained
 from affectmake.weights.ranges import int8_format
 
@@ -27,6 +27,7 @@ class ImageSettings(Pretrained):
 
 class ImageExtractor(FaceExtractor):
     is_network = True
+    imports = (*TORCH, "timm")
 
     @classmethod
     def fast_format(cls, offered: Collection[str], weights: Mapping[str, Any] | None) -> str | None:
@@ -79,6 +80,7 @@ class Image(FaceExtractor):
     name = "image"
     density = 770
     cost = 0.6
+    imports = TRANSFORMERS
     is_network = True
     fast_formats = ("float16",)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from affectmake.data import Rows
-from affectmake.extractors.base import AudioExtractor, Sound
+from affectmake.extractors.base import TORCH, AudioExtractor, Sound
 from affectmake.weights import Weighted
 
 
@@ -15,6 +15,7 @@ class SoundNet(AudioExtractor):
     sample_rate = 22050
     min_seconds = 0.21  # what is shorter leaves its last pooling nothing
     cost = 0.005
+    imports = TORCH
     is_network = True
 
     class Settings(Weighted):

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from affectmake.data import Rows
-from affectmake.extractors.base import AudioExtractor, Sound
+from affectmake.extractors.base import TRANSFORMERS, AudioExtractor, Sound
 from affectmake.weights import ModelName, Pretrained
 
 
@@ -15,6 +15,7 @@ class Speech(AudioExtractor):
     name = "speech"
     density = 7700
     cost = 0.06
+    imports = TRANSFORMERS
     fast_formats = ("bfloat16", "float16")
     is_network = True
 

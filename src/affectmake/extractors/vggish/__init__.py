@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from affectmake.data import Rows
-from affectmake.extractors.base import AudioExtractor, Sound
+from affectmake.extractors.base import TORCH, AudioExtractor, Sound
 from affectmake.weights import Weighted
 
 
@@ -14,6 +14,7 @@ class Vggish(AudioExtractor):
     bundled: ClassVar = {"torchvggish": "0.2"}
     min_seconds = 0.975  # 96 windows of 25 ms, 10 ms apart
     is_network = True
+    imports = TORCH
 
     class Settings(Weighted):
         @property

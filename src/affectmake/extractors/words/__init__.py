@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from affectmake.data import Rows
-from affectmake.extractors.base import AudioExtractor, Sound
+from affectmake.extractors.base import TRANSFORMERS, AudioExtractor, Sound
 from affectmake.extractors.words.alignment import align, spell
 from affectmake.util.errors import Problem
+from affectmake.util.hardware import DYNAMIC_INT8
 from affectmake.weights import ModelName, Pretrained
 
 # It separates CMU-MOSI's own transcripts from swapped ones.
@@ -21,7 +22,8 @@ class Words(AudioExtractor):
     is_auxiliary = True
     reads = (*AudioExtractor.reads, "transcript")
     cost = 0.08
-    fast_formats = ("bfloat16", "float16")
+    imports = TRANSFORMERS
+    fast_formats = ("bfloat16", DYNAMIC_INT8, "float16")
     is_network = True
     has_tokens = True
 

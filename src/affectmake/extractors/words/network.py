@@ -14,6 +14,7 @@ from affectmake.nn.cpu.onednn import freeze
 from affectmake.nn.device import choose_device
 from affectmake.nn.pretrained import load_pretrained
 from affectmake.nn.runtime import by_length, padding_mask, upload
+from affectmake.util.hardware import DYNAMIC_INT8
 from affectmake.weights import Weights, loading
 
 # Attention grows with the square of the length, so longer sounds are cut into windows.
@@ -23,7 +24,9 @@ SECONDS_AT_ONCE = {"cpu": 10, "cuda": 120}
 
 class CtcNetwork:
     def __init__(self, weights: Weights, device: str, numbers: str = "float32") -> None:
-        self._device, self._dtype = choose_device(device), getattr(torch, numbers)
+        self._device, in_int8 = choose_device(device), numbers == DYNAMIC_INT8
+        self._dtype = torch.float32 if in_int8 else getattr(torch, numbers)
+        self._is_exact = numbers == "float32"
         with loading(weights, "a CTC model of the wav2vec2 family"):
             self._model = load_pretrained(transformers.MODEL_FOR_CTC_MAPPING, weights)
             config = self._model.config
@@ -36,7 +39,7 @@ class CtcNetwork:
             self._hop = int(strides[-1])
             self._reach = 1 + int(np.subtract(config.conv_kernel, 1) @ strides[:-1])
         self.frame_seconds = self._hop / self.sample_rate
-        freeze(self._model, self._device, self._dtype)
+        freeze(self._model, self._device, self._dtype, in_int8)
 
     @torch.inference_mode()
     def log_probs(self, sounds: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -44,7 +47,7 @@ class CtcNetwork:
         split = [self._windows(sound) for sound in sounds]
         windows = [window for windows in split for window in windows]
         budget = SECONDS_AT_ONCE[self._device.type] * self.sample_rate
-        if self._dtype != torch.float32:
+        if not self._is_exact:
             budget = 0  # alone, since the batch's shape would show in so few digits
         results: dict[int, np.ndarray] = {}
         for group in by_length(list(map(len, windows)), budget):

@@ -11,13 +11,12 @@ from typing import Any
 import torch
 from torch import nn
 
+from affectmake.nn.cpu.int8_dense import LARGEST_WEIGHT
 from affectmake.nn.cpu.trunk import IMAGES, Layer, Step, in_floats, trunk_of
 
 _OPS: Any = torch.ops.onednn
 # The size of a step and the place of zero, in activations with one sign and with both.
 _UNSIGNED, _SIGNED = (1.0, 0), (2.0, 128)
-# Processors without VNNI add two products in 16 bits. With no larger weight, that cannot overflow.
-LARGEST_WEIGHT = 64
 
 
 class Int8Trunk:

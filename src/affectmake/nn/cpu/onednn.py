@@ -7,6 +7,7 @@ They are private to torch: some builds lack them, and releases change them. So `
 tries each against the plain layer, and callers keep the plain layers if that fails.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, Self
@@ -15,6 +16,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 from torch.nn.utils import parametrize
+
+from affectmake.nn.cpu.int8_dense import int8_dense
+from affectmake.util.hardware import DYNAMIC_INT8
 
 _OPS: Any = torch.ops.mkldnn
 # The largest relative error in the self-check. Rounding stays ten times below it.
@@ -115,11 +119,15 @@ def convolution(weight: torch.Tensor, bias: torch.Tensor) -> Callable[[torch.Ten
 
 class Dense(nn.Module):
     def __init__(
-        self, weight: torch.Tensor, bias: torch.Tensor | None, activation: str = "none"
+        self,
+        weight: torch.Tensor,
+        bias: torch.Tensor | None,
+        activation: str = "none",
+        most_laid_out: float = MOST_LAID_OUT,
     ) -> None:
         super().__init__()
         self._weight, self._bias = weight.detach(), bias
-        if weight.numel() <= MOST_LAID_OUT:
+        if weight.numel() <= most_laid_out:
             self._weight = _OPS._reorder_linear_weight(self._weight, 256)
         self._activation = _activation(activation)
 
@@ -127,11 +135,22 @@ class Dense(nn.Module):
         return _OPS._linear_pointwise(rows, self._weight, self._bias, *self._activation)
 
 
-class _Strided(Dense):
+def dense(
+    weight: torch.Tensor, bias: torch.Tensor | None, numbers: str
+) -> Callable[[torch.Tensor], torch.Tensor]:
+    """The fastest linear layer for its weight's device."""
+    if numbers == DYNAMIC_INT8:
+        return int8_dense(weight, bias).forward
+    if runs_on(weight.device, weight.dtype):
+        return Dense(weight, bias, most_laid_out=math.inf).forward
+    return partial(functional.linear, weight=weight, bias=bias)
+
+
+class _Strided:
     """A convolution over time as a matrix product, whose layout does not depend on the length."""
 
-    def __init__(self, conv: nn.Conv1d) -> None:
-        super().__init__(conv.weight.mT.flatten(1), conv.bias)
+    def __init__(self, conv: nn.Conv1d, make: Callable[..., Any]) -> None:
+        self._product = make(conv.weight.mT.flatten(1), conv.bias).forward
         self._window = (conv.kernel_size[0], conv.stride[0])
 
     @staticmethod
@@ -140,7 +159,7 @@ class _Strided(Dense):
         return is_plain and conv.in_channels > 1
 
     def forward(self, frames: torch.Tensor) -> torch.Tensor:
-        return super().forward(frames.mT.contiguous().unfold(1, *self._window).mT.flatten(2)).mT
+        return self._product(frames.mT.contiguous().unfold(1, *self._window).mT.flatten(2)).mT
 
 
 class _Linear(nn.Linear):
@@ -157,17 +176,20 @@ def speed_up_linears(model: nn.Module) -> None:
             module.__class__ = _Linear
 
 
-def freeze(model: Any, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
+def freeze(
+    model: Any, device: torch.device, dtype: torch.dtype = torch.float32, in_int8: bool = False
+) -> None:
     """Move a model that will only infer. Its layers keep their weights, which some callers read."""
     for module in list(model.modules()):
         if parametrize.is_parametrized(module, "weight"):  # or each call would compute it anew
             parametrize.remove_parametrizations(module, "weight")
     model.eval().requires_grad_(False).to(device, dtype)
-    if not runs_on(device, dtype):
+    if not (in_int8 or runs_on(device, dtype)):
         return
+    make = int8_dense if in_int8 else Dense
     for module in model.modules():
         kind = type(module)
         if kind in (nn.Linear, _Linear):
-            module.forward = Dense(module.weight, module.bias).forward
+            module.forward = make(module.weight, module.bias).forward
         elif kind is nn.Conv1d and _Strided.suits(module):
-            module.forward = _Strided(module).forward
+            module.forward = _Strided(module, make).forward

@@ -1,6 +1,6 @@
 """Runs MMSA-FET 0.4.1's own job. It needs the Python of an environment that has MMSA-FET.
 
-PYTHON benchmarks/peer.py FOLDER WORKERS BERT_FOLDER
+PYTHON benchmarks/peer_fet.py FOLDER WORKERS BERT_FOLDER
 """
 
 import argparse
