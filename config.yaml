@@ -18,7 +18,7 @@ cluster: # with `--profile slurm`, or any other executor that submits jobs
   partition: null # null means SLURM's default
   gpu_partition: null # with one, or with `device: cuda`, the jobs that run networks ask for a GPU
   account: null
-  gpu_cores: 4 # of a job with a GPU; each decodes and follows faces for it
+  gpu_cores: 8 # of a job that reads faces on a GPU; each decodes and follows faces for it
   job_minutes: 10 # of extraction in each job,
   max_jobs: 200 # unless that would make more jobs than this
   max_minutes: 720 # the most that a job asks for; one that runs out goes on in its retry

@@ -3,14 +3,17 @@
 PYTHON benchmarks/peer_whisper.py MODEL_FOLDER RECORDING TO NUMBERS BATCH CORES
 """
 
+import argparse
 import json
-import sys
 from pathlib import Path
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("folder", "recording", "to", "numbers", "batch", "cores"):
+        parser.add_argument(name)
+    folder, recording, to, numbers, batch, cores = vars(parser.parse_args()).values()
     from faster_whisper import BatchedInferencePipeline, WhisperModel
 
-    folder, recording, to, numbers, batch, cores = sys.argv[1:]
     model = WhisperModel(folder, "cpu", compute_type=numbers, cpu_threads=int(cores))
     options = {"beam_size": 1, "temperature": 0, "word_timestamps": True, "vad_filter": True}
     if int(batch) > 1:

@@ -129,7 +129,7 @@ def test_a_long_recording_is_shared_among_jobs(run, tmp_path):
 @needs_whisper
 def test_cutting_settings_and_new_recordings_hear_nothing_twice(run, tmp_path, monkeypatch):
     heard, original = [], Whisper.read
-    monkeypatch.setattr(Whisper, "read", lambda *args: heard.append(1) or original(*args))
+    monkeypatch.setattr(Whisper, "read", lambda *args: heard.extend(args[1]) or original(*args))
     write_media(tmp_path / "corpus/a.wav", sound=speech(0, 9.4))
     run()
     joined = run(segment={"pause": 2, "min_seconds": 3})
@@ -162,7 +162,7 @@ def test_without_whisper_it_cuts_at_pauses(run, tmp_path):
 @needs_whisper
 def test_the_language_setting_reaches_whisper(run, tmp_path, monkeypatch):
     languages, original = [], Whisper.read
-    monkeypatch.setattr(Whisper, "read", lambda *args: languages.append(r := original(*args)) or r)
+    monkeypatch.setattr(Whisper, "read", lambda *args: languages.extend(r := original(*args)) or r)
     write_media(tmp_path / "corpus/a.wav", sound=speech())
     for language in ("auto", "German", False):
         run(transcript=TINY | {"language": language})
@@ -176,7 +176,9 @@ def test_speech_that_whisper_skips_is_tried_in_halves_and_then_reported(run, tmp
     write_media(tmp_path / "corpus/a.wav", sound=speech(0, 9.4))
     original, deaf = Whisper.read, Transcription([], "en")
     readings = iter([deaf, None, deaf])
-    monkeypatch.setattr(Whisper, "read", lambda *args: next(readings) or original(*args))
+    monkeypatch.setattr(
+        Whisper, "read", lambda *args: [next(readings) or r for r in original(*args)]
+    )
     assert texts(run()) == SENTENCES[:2]
     (problems,) = read_problems(tmp_path / "out").values()
     assert "no words were made out in the voice at 5." in problems[0]

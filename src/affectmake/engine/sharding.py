@@ -26,7 +26,7 @@ MOST_THREADS = 16
 # Less work than this, in seconds, does not repay loading its networks once more.
 LEAST_COST = 5.0
 QUICK_FITS = 4
-# For a cluster's jobs that train.
+# For a cluster's jobs that train, or that feed a GPU from one process.
 CLUSTER_THREADS = 4
 
 
@@ -146,9 +146,10 @@ def _gpu_workers(gpus: int) -> int:
     return max(sum(fitting), gpus)
 
 
-def _threads(plan: Plan, cores: int, jobs: int, on_gpu: bool) -> int:
+def _threads(plan: Plan, cores: int, jobs: int, on_gpu: bool, kind: str = "audio") -> int:
     if plan.setup.on_cluster:
-        return plan.setup.settings.cluster.gpu_cores if on_gpu else 1
+        most = plan.setup.settings.cluster.gpu_cores if on_gpu else 1
+        return most if kind == "face" else min(most, CLUSTER_THREADS)
     return _share_of(cores, jobs)
 
 
@@ -190,7 +191,7 @@ def extract_jobs(plan: Plan, cores: int, groups: list[Shard] | None = None) -> I
     for (kind, worker), shards in jobs.items():
         numbers[kind] += 1
         on_gpu, on_cluster = workers[worker][0], plan.setup.on_cluster
-        threads = _threads(plan, cores, len(workers), on_gpu)
+        threads = _threads(plan, cores, len(workers), on_gpu, kind)
         if len(jobs) > len(workers):  # memory holds no more at once than there are workers
             threads = max(threads, cores // (len(workers) + 1) + 1)
         yield ExtractJob(

@@ -29,8 +29,9 @@ NO_SPEECH, LEAST_LOG_PROB, MOST_COMPRESSION = 0.6, -1.0, 2.4
 TOKENS_PER_SECOND = 25
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 # The encoder gets a sound with this much silence after it, and at least so many seconds in all.
-# If the text then repeats or does not end, it gets the 30 s that it was trained on.
-SILENCE_SECONDS, LEAST_SECONDS, FULL_SECONDS = 2, 10, 30
+# Now and then that makes a model say the end twice. It then gets the 30 s that it was trained on.
+SILENCE_SECONDS, LEAST_SECONDS, FULL_SECONDS = 2, 15, 30
+ENDING_LETTERS = 12
 # Of the decoder's keys and values, for the sounds that it works on together.
 MOST_BYTES = 1.2e9
 
@@ -94,7 +95,8 @@ class Whisper:
                 self._advance(decoding, row)
                 if decoding.coming:
                     continue
-                if decoding.has_failed and decoding.is_trimmed:
+                is_suspect = decoding.has_failed or _ends_twice(self._text(decoding.tokens))
+                if is_suspect and decoding.is_trimmed:
                     waiting.appendleft((decoding.index, False))
                 else:
                     words = [] if decoding.has_failed else self._timed(decoding)
@@ -194,6 +196,15 @@ def _repeats(text: str) -> bool:
     data = text.encode()
     # Scripts of several bytes to a letter compress well by themselves.
     return (len(data) + len(text)) / 2 > MOST_COMPRESSION * len(zlib.compress(data))
+
+
+def _ends_twice(text: str) -> bool:
+    """Whether its last letters have come before: anywhere, or just before if they are few."""
+    letters = "".join(filter(str.isalnum, text.lower()))
+    if letters[-ENDING_LETTERS:] in letters[:-ENDING_LETTERS] and len(letters) > ENDING_LETTERS:
+        return True
+    sizes = range(2, min(ENDING_LETTERS, len(letters) // 2 + 1))
+    return any(letters.endswith(2 * letters[-size:]) for size in sizes)
 
 
 def _edges(scores: np.ndarray) -> np.ndarray:

@@ -60,7 +60,8 @@ class _Tensors:
             weight.new_zeros(len(weight)) if name.endswith(_UNBIASED) else self.take(f"{name}.bias")
             for name, weight in zip(names, weights, strict=True)
         ]
-        return dense(torch.cat(weights), torch.cat(biases), self._numbers)
+        weight = torch.cat(weights) if len(weights) > 1 else weights[0]
+        return dense(weight, torch.cat(biases), self._numbers)
 
     def norm(self, name: str) -> Layer:
         weight, bias = self.take(f"{name}.weight"), self.take(f"{name}.bias")
