@@ -76,7 +76,7 @@ def run_peer(folder, clips, python, settings):
 
 def show(side, cost, stages, baseline):
     ratio = f"{baseline.seconds / cost.seconds:5.2f}x" if baseline else ""
-    print(f"  {side:<12} {cost.seconds:7.1f} s {cost.peak_mb:6} MB {ratio}")
+    print(f"  {side:<12} {cost.seconds:7.1f} s {ratio} {cost.memory}")
     if stages:
         print("     ", stages, flush=True)
 

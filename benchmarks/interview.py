@@ -81,7 +81,7 @@ def main():
     shutil.rmtree(out := folder.with_suffix(".out"), ignore_errors=True)
     run = ["-m", "affectmake", "run", folder, "-o", out, "--preset", "behaviour", *settings]
     cost, used = timed(*run), resource.getrusage(resource.RUSAGE_CHILDREN)
-    print(f"{args.minutes} minutes: {cost.seconds:.0f} s, {cost.peak_mb} MB", end=", ")
+    print(f"{args.minutes} minutes: {cost.seconds:.0f} s, {cost.memory}", end=", ")
     print(f"{used.ru_utime + used.ru_stime:.0f} s of processor time")
     for title, job in json.loads((out / "run.json").read_text())["jobs"].items():
         print(f"  {title}: {job['seconds']} s, {job['peak_mb']} MB; {stages_of([job])}")

@@ -58,13 +58,18 @@ def sample(args):
 
 class Cost(NamedTuple):
     seconds: float
-    peak_mb: int  # of the process and all its children together
-    cpu_seconds: float  # the same
+    peak_mb: int  # the sum of the resident sizes of the process and all its children
+    cpu_seconds: float  # of all these too
+    real_mb: int  # like `peak_mb`, with each page that they share counted once
+
+    @property
+    def memory(self):
+        return f"{self.real_mb} MB ({self.peak_mb} summed)"
 
 
 def timed(*arguments, cwd=None, python=sys.executable):
     with tempfile.TemporaryFile() as log:
-        started, sizes, over = time.perf_counter(), [0], threading.Event()
+        started, sizes, over = time.perf_counter(), [(0, 0)], threading.Event()
         command, before = [python, *map(str, arguments)], _cpu_of_children()
         process = subprocess.Popen(
             command, cwd=cwd, env=_ENVIRONMENT, stdout=subprocess.DEVNULL, stderr=log
@@ -76,7 +81,8 @@ def timed(*arguments, cwd=None, python=sys.executable):
         if status:
             log.seek(0)
             sys.exit(log.read().decode())
-    return Cost(seconds, max(sizes) // 10**6, _cpu_of_children() - before)
+    summed, real = np.max(sizes, axis=0) // 10**6
+    return Cost(seconds, int(summed), _cpu_of_children() - before, int(real))
 
 
 def _cpu_of_children():
@@ -87,7 +93,10 @@ def _cpu_of_children():
 def _watch(process, sizes, over):
     while not over.wait(0.25):
         with suppress(psutil.Error):
-            sizes.append(sum(p.memory_info().rss for p in [process, *process.children(True)]))
+            family, real = [process, *process.children(True)], 0
+            if len(sizes) % 16 == 1:  # it is slow to read
+                real = sum(p.memory_full_info().pss for p in family)
+            sizes.append((sum(p.memory_info().rss for p in family), real))
 
 
 def stages_of(jobs):

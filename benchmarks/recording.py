@@ -64,8 +64,8 @@ def measure(title, folder, settings):
     out = folder.with_suffix(".out")
     run = ["-m", "affectmake", "run", folder, "-o", out, "--features", ",".join(FEATURES)]
     cost, jobs = timed(*run, *settings), json.loads((out / "run.json").read_text())["jobs"]
-    print(f"{title}: {cost.seconds:.1f} s, {cost.peak_mb} MB; its jobs' seconds by stage:")
-    for rule in ("transcribe", "extract", "merge"):
+    print(f"{title}: {cost.seconds:.1f} s, {cost.memory}; its jobs' seconds by stage:")
+    for rule in ("find_speech", "transcribe", "extract", "merge"):
         print(f"  {rule}: {stages_of(job for name, job in jobs.items() if name.startswith(rule))}")
     started = time.perf_counter()
     for name in FEATURES:

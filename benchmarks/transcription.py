@@ -1,6 +1,6 @@
 """Times the transcription of one recording beside faster-whisper's, and counts the word errors.
 
-    python benchmarks/transcription.py MOSI_FOLDER [--minutes 10] [--peer PYTHON] [--set KEY=VALUE]...
+    python benchmarks/transcription.py MOSI_FOLDER [--minutes 10] [--peer PYTHON] [--set K=V]...
 
 The recording joins clips with pauses of 0.5 to 2 s. Both sides are whole processes that find the
 speech, decode it greedily with whisper-small, and time each word. `--peer` is the Python of an
@@ -67,7 +67,7 @@ def run_peer(root, python, numbers, batch):
 
 def show(side, true, cost, text, stages):
     errors = edits(true, plain(text)) / len(true)
-    print(f"{side:<36} {cost.seconds:6.1f} s {cost.peak_mb:5} MB, {errors:.1%} word errors")
+    print(f"{side:<36} {cost.seconds:6.1f} s {errors:.1%} word errors, {cost.memory}")
     print(f"    {stages}\n" if stages else "", end="", flush=True)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from snakemake.io import IOFile
 
 from affectmake.engine.failure import exit_on_error
-from affectmake.engine.forkserver import preload
+from affectmake.engine.forking import preload
 from affectmake.engine.resources import request
 from affectmake.engine.run import SCRATCH, Run, scratch_of
 from affectmake.engine.slurm import keep_slurm_conf

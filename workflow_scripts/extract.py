@@ -1,5 +1,5 @@
 """Runs an ExtractJob, which names its utterances and the features that each lacks."""
 
-from affectmake.engine.forkserver import run_job
+from affectmake.engine.job_process import run_job
 
 run_job(snakemake.params.job, snakemake.log[0])

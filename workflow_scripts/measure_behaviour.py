@@ -1,5 +1,5 @@
 """Runs a BehaviourJob, which holds the utterances and names the signals of their recordings."""
 
-from affectmake.engine.forkserver import run_job
+from affectmake.engine.job_process import run_job
 
 run_job(snakemake.params.job, snakemake.log[0])

@@ -2,6 +2,6 @@
 
 from pathlib import Path
 
-from affectmake.engine.forkserver import run_job
+from affectmake.engine.job_process import run_job
 
 run_job(snakemake.params.job, snakemake.log[0], path=Path(snakemake.output.feature))

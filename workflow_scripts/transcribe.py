@@ -1,5 +1,5 @@
 """Runs a TranscribeJob, which names its recordings, or the TranscribedJob that follows them."""
 
-from affectmake.engine.forkserver import run_job
+from affectmake.engine.job_process import run_job
 
 run_job(snakemake.params.job, snakemake.log[0])

@@ -4,10 +4,10 @@ import gc
 from collections.abc import Sequence
 from dataclasses import replace
 
-from affectmake.engine.forkserver import preload
+from affectmake.engine.forking import preload
 from affectmake.engine.launch import launch
 from affectmake.engine.run import Run
-from affectmake.extractors.base import imports_of
+from affectmake.extractors.base import TORCH, imports_of
 from affectmake.planning.planner import refuse_unknown_forced
 from affectmake.results.output import Output
 from affectmake.settings import Setup
@@ -26,16 +26,13 @@ def run(
         planned.preview()
     elif more or force or not Run.finish_if_idle(setup):
         if not (setup.on_cluster or dry_run):
-            preload(_likely_imports(setup))
+            preload(TORCH if _likely_needs_torch(setup) else ())
         gc.collect()
         release_memory()
         launch(setup, [*more, "--dry-run"] if dry_run else more, profile, force)
 
 
-def _likely_imports(setup: Setup) -> list[str]:
+def _likely_needs_torch(setup: Setup) -> bool:
     """For a head start while Snakemake starts. Only the plan tells what a later run needs."""
-    if Output(setup.settings.out).last_run():
-        return []
-    return imports_of(
-        setup.extractors[name][0] for name in setup.settings.features if name in setup.extractors
-    )
+    named = (cls for name, (cls, _) in setup.extractors.items() if name in setup.settings.features)
+    return "torch" in imports_of(named) and not Output(setup.settings.out).last_run()

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from affectmake.engine.forkserver import STOPS, imports_file
+from affectmake.engine.forking import STOPS, imports_file
 from affectmake.engine.jobs import Job
 from affectmake.engine.progress import Reporter
 from affectmake.media.guard import guarded

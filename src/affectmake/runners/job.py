@@ -23,6 +23,7 @@ from affectmake.runners.text import read_texts
 from affectmake.runners.work import Result, Task, per_recording
 from affectmake.store.packs import PACK_BYTES
 from affectmake.util.errors import Problem, UserError
+from affectmake.util.hardware import release_memory
 from affectmake.weights import Weights
 
 # A killed job loses what it has not stored.
@@ -58,6 +59,7 @@ def extract(
                 if loaded.get(key := (features[name].digest, device)) is not extractor:
                     extractor.load(device)
                     loaded[key] = extractor
+        release_memory()  # of the copies made in loading
         on_gpu = any(e.is_network for e in needed.values()) and device != "cpu"
         # With one thread, a second crash is surely the decoder's.
         decode_ahead = on_gpu and not guard.suspects

@@ -165,8 +165,8 @@ class WhisperNetwork:
     def encode(self, spectrogram: torch.Tensor, most_tokens: int) -> DecoderState:
         """Bands x steps of 10 ms, for up to 30 s."""
         maps = spectrogram.to(self._device, self._dtype)
-        for stride, layer in enumerate(self._convolutions, start=1):
-            maps = functional.gelu(functional.conv1d(maps, *layer, stride, 1))
+        for stride, (weight, bias) in enumerate(self._convolutions, start=1):
+            maps = functional.gelu(functional.conv1d(maps, weight, bias, stride, 1))
         frames = (maps.T + self._times[: maps.shape[1]]).contiguous()
         for number, block in enumerate(self._encoder):
             if number == self._paired_at:

@@ -31,7 +31,7 @@ class Int8Dense:
         levels = torch.addcdiv(torch.tensor(ZERO + 0.5), rows, steps).byte()
         if self._is_fused:
             weights = (self._weight, self._scales, self._zeros, None)
-            unchanged = (1.0, 0, torch.float32, "none", [], "")
+            unchanged = (1.0, 0, torch.float32, "none", (), "")
             sums = _OPS.qlinear_pointwise(levels, 1.0, ZERO, *weights, *unchanged)
         else:
             sums = functional.linear(levels.float() - ZERO, self._weight.float()) * self._scales

@@ -84,8 +84,11 @@ class Convolution(nn.Module):
         stride: Sequence[int] = (1, 1),
         dilation: Sequence[int] = (1, 1),
         groups: int = 1,
+        has_one_shape: bool = False,
     ) -> None:
+        """With `has_one_shape`, it keeps its weights only as laid out for the first images."""
         super().__init__()
+        self._has_one_shape = has_one_shape
         self._weight, self._bias, self._activation = weight.detach(), bias, activation
         self._geometry = (list(padding), list(stride), list(dilation), groups)
         self._shape = torch.Size()
@@ -102,6 +105,8 @@ class Convolution(nn.Module):
             self._laid_out = _OPS._reorder_convolution_weight(
                 self._weight, *self._geometry, self._shape
             )
+            if self._has_one_shape:
+                del self._weight
         layer = (self._laid_out, self._bias, *self._geometry)
         if plus is None:
             return _OPS._convolution_pointwise(images, *layer, *_activation(self._activation))

@@ -42,7 +42,8 @@ class Winograd:
     def __init__(self, conv: nn.Conv2d) -> None:
         filters, channels = conv.weight.shape[:2]
         points = torch.kron(_KERNEL, _KERNEL) / 24**2 @ conv.weight.reshape(-1, 9).T
-        self._products = Convolution(points.view(36 * filters, channels, 1, 1), groups=36)
+        weight = points.view(36 * filters, channels, 1, 1)
+        self._products = Convolution(weight, groups=36, has_one_shape=True)
         self._bias = np.zeros(filters, np.float32) if conv.bias is None else conv.bias.numpy()
 
     def __call__(self, images: torch.Tensor) -> torch.Tensor:
