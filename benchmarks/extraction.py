@@ -55,8 +55,6 @@ def run_ours(folder, side, settings):
 
 def run_peer(folder, clips, python, settings):
     """At each worker count up to one more than the cores; the fastest counts."""
-    from huggingface_hub import snapshot_download
-
     rows = []
     for number, clip in enumerate(clips):
         (folder / "Raw" / clip.video).mkdir(parents=True, exist_ok=True)
@@ -65,9 +63,7 @@ def run_peer(folder, clips, python, settings):
     labels = ["label", "label_T", "label_A", "label_V", "annotation"]
     columns = ["video_id", "clip_id", "text", *labels, "mode"]
     (folder / "label.csv").write_bytes(format_table(columns, rows))
-    files = ["config.json", "model.safetensors", "tokenizer*", "vocab.txt"]
-    bert = snapshot_download(settings["bert"]["model"], allow_patterns=files)
-    costs = []
+    bert, costs = settings["bert"]["model"], []
     for workers in range(1, os.cpu_count() + 2):
         costs.append(timed(HERE / "peer_fet.py", folder, workers, bert, cwd=folder, python=python))
         show(f"MMSA-FET, {workers}", costs[-1], "", None)

@@ -32,7 +32,7 @@ def preload(modules: Iterable[str]) -> None:
         _start()
         connection = connect()
     if connection:
-        with connection:
+        with connection, suppress(ConnectionError):
             send(connection, {"imports": list(modules)})
 
 

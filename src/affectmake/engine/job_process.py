@@ -18,8 +18,13 @@ def run_job(job: str, log: str, **fields: Any) -> None:
         place = {"folder": str(Path.cwd()), "environment": dict(os.environ)}
         work = {"job": job, "log": log, "fields": pickle.dumps(fields).hex()}
         with connection, connection.makefile() as answers:
-            send(connection, {"imports": imports_file(job).read_text().split(), **place, **work})
-            if pid := answers.readline():
+            pid = ""
+            with suppress(ConnectionError):  # the server may have been killed
+                send(
+                    connection, {"imports": imports_file(job).read_text().split(), **place, **work}
+                )
+                pid = answers.readline()
+            if pid:
                 for number in STOPS:
                     signal.signal(number, partial(_pass_on, int(pid)))
                 sys.exit(int(answers.readline() or 1))
