@@ -70,9 +70,10 @@ def test_fast_times_are_near_the_exact():
 def test_a_trimmed_sound_that_is_said_twice_gets_the_full_window(monkeypatch):
     monkeypatch.setattr(whisper, "LEAST_SECONDS", 10)  # where this model does so
     model = Whisper(Weights(real(TINY)), "en", "cpu", "float32")
-    assert texts(model.read([speech()])) == ["I loved every minute of it."]
+    sounds = [speech(start, start + 2) for start in (2.7, 2.8, 2.84, 2.9, 2.95)]
+    assert [text.count("plot") for text in texts(model.read(sounds))] == [1] * len(sounds)
     monkeypatch.setattr(whisper, "_ends_twice", lambda text: False)
-    assert texts(model.read([speech()]))[0].count("minute") > 1
+    assert max(text.count("plot") for text in texts(model.read(sounds))) > 1
 
 
 @pytest.mark.parametrize(
