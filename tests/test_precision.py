@@ -41,6 +41,7 @@ def plan_of(tmp_path, rows, **settings):
     [
         (EVERY, "int8", "int8", "bfloat16"),
         (["int8"], "int8", "int8", "float32"),
+        (["dynamic_int8"], "float32", "float32", "dynamic_int8"),
         (["bfloat16"], "float32", "bfloat16", "bfloat16"),
         (["float16"], "float16", "float16", "float16"),
         ([], "float32", "float32", "float32"),
@@ -56,6 +57,15 @@ def test_a_key_changes_with_the_number_format_and_only_then(
         assert feature.numbers.startswith(expected.get(name, "float32"))
         assert exact.features[name].numbers == "float32"
         assert (fast.keys[name] == exact.keys[name]) == (feature.numbers == "float32")
+
+
+def test_the_transcript_is_stored_by_its_number_format(tmp_path, rows, offer):
+    offer(["dynamic_int8"])
+    blank = [row | {"text": ""} for row in rows]
+    plans = (plan_of(tmp_path, blank, precision=name) for name in ("exact", "fast"))
+    exact, fast = (plan.reading.features for plan in plans)
+    assert fast["transcript"].numbers == "dynamic_int8"
+    assert [name for name in exact if exact[name].folder != fast[name].folder] == ["transcript"]
 
 
 def test_other_weights_get_no_int8_and_a_rerun_says_why(tmp_path, rows, offer):
@@ -81,6 +91,7 @@ def test_other_weights_get_no_int8_and_a_rerun_says_why(tmp_path, rows, offer):
         # A letter that moves by one frame changes its word's confidence.
         ("words", "bfloat16", 0.05),
         ("words", "float16", 0.05),
+        ("words", "dynamic_int8", 0.1),
     ],
 )
 def test_fast_values_are_near_the_exact_and_ignore_the_batch(

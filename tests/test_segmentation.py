@@ -21,9 +21,13 @@ from support import (
 )
 
 from affectmake.corpus.cutting import Segment, Timed, cut
+from affectmake.engine.graph import transcription
+from affectmake.planning.planner import make_plan
 from affectmake.segmentation import cache
 from affectmake.segmentation.whisper import Transcription, Whisper, _edges
+from affectmake.settings import load_setup
 from affectmake.util.errors import UserError
+from affectmake.util.memo import FileMemo
 
 TINY = {"model": "openai/whisper-tiny"}
 needs_whisper = pytest.mark.weights(TINY["model"])
@@ -124,6 +128,19 @@ def test_a_long_recording_is_shared_among_jobs(run, tmp_path):
     write_media(tmp_path / "corpus/a.wav", sound=np.tile(np.r_[speech(), np.zeros(70 * RATE)], 5))
     assert [text[-19:] for text in texts(run(workers=2))] == ["every minute of it."] * 5
     assert len(list(tmp_path.glob("out/store/features/transcript-*/*.h5"))) == 2
+
+
+def test_jobs_that_share_a_recording_find_its_speech_once(tmp_path, tiny):
+    write_media(tmp_path / "corpus/a.wav", sound=np.tile(np.r_[speech(), np.zeros(70 * RATE)], 5))
+    fixed = {"corpus": tmp_path / "corpus", "out": tmp_path / "out", "features": "waveform"}
+    setup = load_setup([fixed, {"workers": 2, "transcript": tiny["transcript"]}])
+    jobs = transcription(make_plan(setup, FileMemo(tmp_path / "memo"), True), cores=2)
+    finding = [job for job in jobs if job.rule == "find_speech"]
+    assert [job.after for job in jobs if job.rule == "transcribe"] == [finding] * 2
+    blocks = [block for job in finding for block in job.shards[0].clips]
+    assert [(clip.start, names) for clip, names in blocks] == [
+        (start, ("voice", "voiceprints")) for start in (0, 120, 240)
+    ]
 
 
 @needs_whisper

@@ -17,6 +17,7 @@ from support import (
     read_rows,
     run_here,
     shared,
+    speech,
     write_media,
     write_rows,
 )
@@ -206,6 +207,30 @@ def test_the_python_interface_refuses_what_is_not_there(run, tmp_path):
     (run.out / "run.json").write_text('{"finished": false}')
     with pytest.raises(UserError, match="has not finished"):
         affectmake.open_results(run.out)
+
+
+def test_a_feature_extractor_loads_once_and_gives_the_same_values(tmp_path, tiny, monkeypatch):
+    from affectmake.extractors.faces import Faces
+    from affectmake.extractors.words import Words
+    from affectmake.segmentation.transcript import Transcript
+
+    loads = []
+    for cls in (Faces, Words, Transcript):
+        monkeypatch.setattr(
+            cls, "load", lambda e, d, load=cls.load: loads.append(e.name) or load(e, d)
+        )
+    write_media(tmp_path / "a.mkv", [face()] * 18, speech())
+    write_media(tmp_path / "b.mkv", [face()[:, ::-1]] * 20, speech(2.84, 4.81))
+    settings = {name: tiny[name] for name in ("words", "transcript")}
+    extractor = affectmake.FeatureExtractor(["words", "faces"], **settings)
+    extractor.extract(tmp_path / "a.mkv")
+    with pytest.raises(UserError, match="the file is missing"):
+        extractor.extract(tmp_path / "absent.mkv", text="a")
+    second = extractor.extract(tmp_path / "b.mkv")
+    assert sorted(loads) == ["faces", "transcript", "words"]
+    for name, rows in affectmake.extract(tmp_path / "b.mkv", list(second), **settings).items():
+        assert rows.valid.all()
+        np.testing.assert_equal(vars(second[name]), vars(rows))
 
 
 def report_of(plan):
