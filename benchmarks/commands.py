@@ -1,6 +1,6 @@
 """Times the commands that need no training, on a small and a large input, from an empty cache.
 
-    python benchmarks/commands.py MOSI_FOLDER [--clips 3,60]
+    python benchmarks/commands.py MOSI_FOLDER [--clips 6,60]
 
 Each is a whole process. `interview.py` has the behaviour preset on a long recording.
 """
@@ -23,11 +23,34 @@ def commands(folder):
     return {
         "--preset behaviour": ["run", table, "-o", folder / "behaviour", "--preset", "behaviour"],
         "--preset affect": ["run", table, "-o", folder / "affect", "--preset", "affect"],
-        "export overlay": ["export", folder / "behaviour", "--format", "overlay", "--to", folder / "v"],
-        "a probe of is10 and bert": ["run", table, "-o", out, "--features", "is10,bert,words", *probes],
+        "export overlay": [
+            "export",
+            folder / "behaviour",
+            "--format",
+            "overlay",
+            "--to",
+            folder / "v",
+        ],
+        "a probe of is10 and bert": [
+            "run",
+            table,
+            "-o",
+            out,
+            "--features",
+            "is10,bert,words",
+            *probes,
+        ],
         "evaluate": ["evaluate", out, table, "-o", folder / "evaluated"],
         "export mmsa": ["export", out, "--format", "mmsa", "--to", exported],
-        "import of that OUT": ["run", out, "-o", folder / "imported", "--features", "is10,bert", *probes],
+        "import of that OUT": [
+            "run",
+            out,
+            "-o",
+            folder / "imported",
+            "--features",
+            "is10,bert",
+            *probes,
+        ],
     }
 
 

@@ -41,7 +41,7 @@ def choose_clips(args, rng):
 def run_ours(root, precision, settings):
     out = root / precision
     command = ["-m", "affectmake", "run", root / "sound", "-o", out, "--until", "features"]
-    command += ["--features", "logmel", "--set", "speakers.find=false"]
+    command += ["--features", "waveform", "--set", "speakers.find=false"]
     cost = timed(*command, "--set", f"precision={precision}", *settings)
     jobs = json.loads((out / "run.json").read_text())["jobs"].values()
     text = " ".join(row["text"] for row in read_own_table(out / "utterances.csv"))

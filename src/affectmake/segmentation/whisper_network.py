@@ -63,6 +63,14 @@ class _Tensors:
         weight = torch.cat(weights) if len(weights) > 1 else weights[0]
         return dense(weight, torch.cat(biases), self._numbers)
 
+    def convolution(self, name: str, stride: int) -> Layer:
+        """Over three rows at a time. As a matrix product it takes half as long."""
+        weight = self.take(f"{name}.weight", copy=False).mT.flatten(1)
+        product = dense(weight, self.take(f"{name}.bias"), self._numbers)
+        return lambda rows: product(
+            functional.pad(rows, (0, 0, 1, 1)).unfold(0, 3, stride).mT.flatten(1).contiguous()
+        )
+
     def norm(self, name: str) -> Layer:
         weight, bias = self.take(f"{name}.weight"), self.take(f"{name}.bias")
         return lambda rows: functional.layer_norm(rows, weight.shape, weight, bias)
@@ -139,9 +147,7 @@ class WhisperNetwork:
         """`aligning` has the layer and the number of each head whose scores are kept."""
         tensors = _Tensors(weights, device, numbers)
         self._device, self._dtype = device, tensors.dtype
-        self._convolutions = [
-            [tensors.take(f"encoder.conv{n}.{part}") for part in ("weight", "bias")] for n in (1, 2)
-        ]
+        self._convolutions = [tensors.convolution(f"encoder.conv{n}", stride=n) for n in (1, 2)]
         self._times = tensors.take("encoder.embed_positions.weight")
         self._encoder = [
             _EncoderBlock(tensors, f"encoder.layers.{number}", config["encoder_attention_heads"])
@@ -164,10 +170,10 @@ class WhisperNetwork:
 
     def encode(self, spectrogram: torch.Tensor, most_tokens: int) -> DecoderState:
         """Bands x steps of 10 ms, for up to 30 s."""
-        maps = spectrogram.to(self._device, self._dtype)
-        for stride, (weight, bias) in enumerate(self._convolutions, start=1):
-            maps = functional.gelu(functional.conv1d(maps, weight, bias, stride, 1))
-        frames = (maps.T + self._times[: maps.shape[1]]).contiguous()
+        frames = spectrogram.to(self._device, self._dtype).T
+        for convolution in self._convolutions:
+            frames = functional.gelu(convolution(frames))
+        frames = frames + self._times[: len(frames)]
         for number, block in enumerate(self._encoder):
             if number == self._paired_at:
                 frames = frames.unflatten(0, (-1, 2)).mean(1)

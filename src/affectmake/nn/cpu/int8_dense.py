@@ -24,15 +24,17 @@ class Int8Dense:
         self._is_fused = False
 
     def fuse(self) -> None:
+        # Told of a zero point, the operator would add these weights up at every call.
+        self._offsets = -ZERO * self._weight.sum(dim=1) * self._scales
         self._weight, self._is_fused = _OPS.qlinear_prepack(self._weight, None), True
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
         steps = _peaks(rows) / (ZERO - 1)
         levels = torch.addcdiv(torch.tensor(ZERO + 0.5), rows, steps).byte()
         if self._is_fused:
-            weights = (self._weight, self._scales, self._zeros, None)
+            weights = (self._weight, self._scales, self._zeros, self._offsets)
             unchanged = (1.0, 0, torch.float32, "none", (), "")
-            sums = _OPS.qlinear_pointwise(levels, 1.0, ZERO, *weights, *unchanged)
+            sums = _OPS.qlinear_pointwise(levels, 1.0, 0, *weights, *unchanged)
         else:
             sums = functional.linear(levels.float() - ZERO, self._weight.float()) * self._scales
         return torch.addcmul(self._bias, sums, steps, out=sums)
