@@ -2,7 +2,8 @@
 
     python benchmarks/commands.py MOSI_FOLDER [--clips 6,60]
 
-Each is a whole process. `interview.py` has the behaviour preset on a long recording.
+Each is a whole process, on half of the sample; `evaluate` reads the other half.
+`interview.py` has the behaviour preset on a long recording.
 """
 
 import argparse
@@ -40,7 +41,7 @@ def commands(folder):
             "is10,bert,words",
             *probes,
         ],
-        "evaluate": ["evaluate", out, table, "-o", folder / "evaluated"],
+        "evaluate": ["evaluate", out, folder / "others.csv", "-o", folder / "evaluated"],
         "export mmsa": ["export", out, "--format", "mmsa", "--to", exported],
         "import of that OUT": [
             "run",
@@ -60,14 +61,15 @@ def main():
     parser.add_argument("--clips", default="6,60")
     args = parser.parse_args()
     for count in map(int, args.clips.split(",")):
-        clips = sample(Namespace(corpus=args.corpus, clips=count, seed=0, tuning=False))
+        clips = sample(Namespace(corpus=args.corpus, clips=2 * count, seed=0, tuning=False))
         rows = [
             (clip.id, str(clip.media), clip.text, number % 7 - 3, SPLITS[number % len(SPLITS)])
             for number, clip in enumerate(clips)
         ]
         with tempfile.TemporaryDirectory() as name:
             columns = ["id", "media", "text", "label", "split"]
-            Path(name, "clips.csv").write_bytes(format_table(columns, rows))
+            Path(name, "clips.csv").write_bytes(format_table(columns, rows[:count]))
+            Path(name, "others.csv").write_bytes(format_table(columns, rows[count:]))
             for title, words in commands(Path(name)).items():
                 cost = timed("-m", "affectmake", *words)
                 print(f"  {title}: {cost.seconds:.1f} s, {cost.memory}", flush=True)

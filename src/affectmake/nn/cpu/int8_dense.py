@@ -18,14 +18,15 @@ ZERO = 128
 class Int8Dense:
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None) -> None:
         self._scales = _peaks(weight).flatten() / LARGEST_WEIGHT
-        self._weight = (weight / self._scales[:, None]).round_().to(torch.int8)
+        rounded = (weight / self._scales[:, None]).round_()
+        self._weight = rounded.to(torch.int8)
+        # Told of a zero point, the operator would add the weights up at every call.
+        self._offsets = -ZERO * rounded.sum(dim=1) * self._scales
         self._bias = torch.zeros(len(weight)) if bias is None else bias.detach().clone()
         self._zeros = torch.zeros(len(weight), dtype=torch.long)
         self._is_fused = False
 
     def fuse(self) -> None:
-        # Told of a zero point, the operator would add these weights up at every call.
-        self._offsets = -ZERO * self._weight.sum(dim=1) * self._scales
         self._weight, self._is_fused = _OPS.qlinear_prepack(self._weight, None), True
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:

@@ -21,6 +21,7 @@ from affectmake.results.export.painting import Painter
 from affectmake.results.export.transcripts import Line, Transcript
 from affectmake.results.reader import Results
 from affectmake.results.recordings import known_recordings
+from affectmake.runners.work import ahead
 from affectmake.util.errors import UserError
 from affectmake.util.files import atomic, sha256_of
 from affectmake.util.tables import read_own_table
@@ -52,7 +53,7 @@ def export_overlays(
                 raise Unreadable("it has changed since the run")
             with atomic(path) as temporary:
                 sound = transcript.lines[0].utterance.audio_file or media
-                write_video(temporary, _painted(transcript, boxes), sound)
+                write_video(temporary, ahead(_painted(transcript, boxes)), sound)
         except Unreadable as why:
             print(f"Skipped {media}: {why}", flush=True)
         else:
