@@ -108,7 +108,7 @@ def per_recording[T](
 
 
 def ahead[T](items: Iterator[T]) -> Iterator[T]:
-    """Makes the next items in a thread, so that a GPU or an encoder does not wait for the decoder."""
+    """Makes the next items in a thread, so a GPU or an encoder does not wait for the decoder."""
     pool = ThreadPoolExecutor(1)
     try:
         coming = deque(pool.submit(next, items, None) for _ in range(UTTERANCES_AHEAD))
