@@ -22,6 +22,7 @@ from support import (
 
 from affectmake.extractors import Extractor
 from affectmake.models import Model
+from affectmake.nn.device import make_repeatable
 from affectmake.prediction.inference import Request, predict
 from affectmake.training import loop, resume
 from affectmake.util.errors import UserError
@@ -117,6 +118,7 @@ def test_training_resuming_and_predict(model, gpu, teach, rows, tmp_path, monkey
         return step(*arguments)
 
     with gpu() as pretended:
+        make_repeatable()  # as the first training does, which changes later features' last digit
         unbroken = run("unbroken")
     with gpu():
         monkeypatch.setattr(loop._Stepper, "step", killed_once)

@@ -4,6 +4,7 @@ import csv
 import os
 import signal
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -96,6 +97,7 @@ def test_a_broken_import_is_the_error_of_the_job(command, monkeypatch):
     assert "the library is broken" in cli(*command, fails=True)
 
 
+@pytest.mark.slow
 def test_a_run_outlives_its_server(command, tmp_path):
     (gate := tmp_path / "gate").touch()
     with start(*command) as run:
@@ -106,6 +108,20 @@ def test_a_run_outlives_its_server(command, tmp_path):
     assert read_run(tmp_path / "out")["finished"]
 
 
+@pytest.mark.slow
+def test_a_job_ends_with_the_process_that_waits_for_it(command, tmp_path):
+    (gate := tmp_path / "gate").touch()
+    with start(*command) as run:
+        worker = psutil.Process(int(wait_until(gate.read_text, run)))
+        for process in psutil.Process(run.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                if process.cmdline()[-1].endswith("extract.py"):
+                    process.kill()
+        wait_until(lambda: is_over(worker), seconds=60)
+        assert run.wait(60) != 0
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_nothing_outlives_a_run(command, tmp_path, number):
     (gate := tmp_path / "gate").touch()

@@ -3,7 +3,6 @@
 Importing torch and transformers takes longer than many jobs do.
 """
 
-import fcntl
 import gc
 import importlib
 import json
@@ -13,6 +12,7 @@ import select
 import signal
 import socket
 import sys
+import tempfile
 from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn
 
@@ -88,15 +88,13 @@ def _run(request: _Request) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     for number in STOPS:
         signal.signal(number, signal.default_int_handler)
-    # If the process that asked is killed, the socket's signal ends this one too.
-    fcntl.fcntl(connection, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(connection, fcntl.F_SETFL, os.O_ASYNC)
     connection.sendall(f"{os.getpid()}\n".encode())
     os.chdir(fields["folder"])
     os.environ.clear()
     os.environ.update(fields["environment"])
+    tempfile.tempdir = None  # the job may have a TMPDIR of its own
     changes = pickle.loads(bytes.fromhex(fields["fields"]))
-    run_frozen(fields["job"], fields["log"], is_forked=True, **changes)
+    run_frozen(fields["job"], fields["log"], connection, **changes)
 
 
 def _reap(*_: Any) -> None:

@@ -6,6 +6,7 @@ The folder is new in every run, so no outcome of an earlier one can pass for fin
 import os
 import pickle
 import resource
+import select
 import signal
 import sys
 import time
@@ -14,6 +15,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from socket import socket
 from typing import Any, NamedTuple
 
 import psutil
@@ -54,8 +56,13 @@ def freeze(folder: Path, job: Job, origin: Origin) -> None:
         imports_file(path).write_text("\n".join(job.imports))
 
 
-def run_frozen(job: str | Path, log: str | Path, is_forked: bool = False, **fields: Any) -> None:
-    """Run a frozen job, with these of its fields replaced. It leaves its outcome in a file."""
+def run_frozen(
+    job: str | Path, log: str | Path, caller: socket | None = None, **fields: Any
+) -> None:
+    """Run a frozen job, with these of its fields replaced. It leaves its outcome in a file.
+
+    A forked job has a `caller`: its connection to the process that waits for it.
+    """
     with Path(log).open("w") as file:  # native libraries write to the descriptors
         os.dup2(file.fileno(), sys.stdout.fileno())
         os.dup2(file.fileno(), sys.stderr.fileno())
@@ -68,9 +75,9 @@ def run_frozen(job: str | Path, log: str | Path, is_forked: bool = False, **fiel
         origin = pickle.load(frozen)
     if origin.processes > 1:
         os.environ["OMP_NUM_THREADS"] = "1"  # they share the job's cores
-    works = [partial(_work, path, part, fields, is_forked) for part in range(origin.processes)]
+    works = [partial(_work, path, part, fields, bool(caller)) for part in range(origin.processes)]
     try:
-        outcomes = guarded(works, len(works), _ParentWatchdog(path, origin))
+        outcomes = guarded(works, len(works), _ParentWatchdog(path, origin, caller))
         outcome = next((each for each in outcomes if "text" in each), None) or _combined(outcomes)
     except ChildProcessError as error:
         outcome = {"expected": False, "text": str(error)}
@@ -89,10 +96,12 @@ def _interrupt(*_: Any) -> None:
 class _ParentWatchdog:
     """Ends a job whose run is over, before it can write over the results of the next."""
 
-    def __init__(self, path: Path, origin: Origin) -> None:
-        self._path, self._origin, self._due = path, origin, 0.0
+    def __init__(self, path: Path, origin: Origin, caller: socket | None) -> None:
+        self._path, self._origin, self._caller, self._due = path, origin, caller, 0.0
 
     def __call__(self) -> None:
+        if self._caller and select.select([self._caller], [], [], 0)[0]:  # it has been killed
+            os._exit(1)
         if time.monotonic() >= self._due:
             pid, self._due = self._origin.pid, time.monotonic() + self._origin.pace
             if not self._path.exists() or (pid and not psutil.pid_exists(pid)):

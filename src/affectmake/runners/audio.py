@@ -1,6 +1,6 @@
 """Feeds audio extractors: cut, mix down, resample, and batch across clips."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -42,19 +42,24 @@ class AudioDriver:
         self._extractors, self._noise = extractors, noise
         self._batches = {name: work.Batches(name, e) for name, e in extractors.items()}
 
-    def run(self, tasks: Iterable[Task], decode_ahead: bool) -> Iterator[Result]:
+    def run(
+        self, tasks: Iterable[Task], decode_ahead: bool, save: Callable[[], None]
+    ) -> Iterator[Result]:
+        """`save` is called after each large batch, so that a kill loses only the one under way."""
         read = work.per_recording(tasks, self._extractors, "audio", self._read)
         batch: list[_Decoded] = []
         most = min(BATCH_SECONDS, BATCH_COST / sum(e.cost for e in self._extractors.values()))
-        most = max(most, *(extractor.batch_seconds for extractor in self._extractors.values()))
+        wanted = max(extractor.batch_seconds for extractor in self._extractors.values())
         for item in work.ahead(read) if decode_ahead else read:
             if not isinstance(item, _Decoded):
                 yield item
                 continue
             batch.append(item)
-            if sum(decoded.seconds for decoded in batch) >= most:
+            if sum(decoded.seconds for decoded in batch) >= max(most, wanted):
                 yield from self._extract(batch)
                 batch = []
+                if wanted:
+                    save()
         yield from self._extract(batch)
 
     def _read(self, recording: Recording, tasks: Sequence[Task]) -> Iterator[Result | _Decoded]:

@@ -64,11 +64,19 @@ def extract(
         # With one thread, a second crash is surely the decoder's.
         decode_ahead = on_gpu and not guard.suspects
 
+        pending: dict[str, dict[str, Rows]] = {name: {} for name in needed}
+
+        def save() -> None:
+            for name, entries in pending.items():
+                if entries:
+                    caches[name].put(entries, needed[name].columns)
+                    entries.clear()
+
         results: Iterator[Result]
         match next(iter(needed.values())).kind:
             case "audio":
                 noise = next(iter(features.values())).recipe.get(NOISE)  # the same for all
-                results = AudioDriver(needed, noise).run(tasks, decode_ahead)
+                results = AudioDriver(needed, noise).run(tasks, decode_ahead, save)
             case "text":
                 results = read_texts(needed, tasks)
             case "table":
@@ -86,14 +94,6 @@ def extract(
                 finder = extractors[FACE_TRACK]
                 driver = FaceDriver(needed, finder, lambda clip: cache.get(track.key(clip)))
                 results = driver.run(tasks, decode_ahead)
-
-        pending: dict[str, dict[str, Rows]] = {name: {} for name in needed}
-
-        def save() -> None:
-            for name, entries in pending.items():
-                if entries:
-                    caches[name].put(entries, needed[name].columns)
-                    entries.clear()
 
         stack.callback(save)  # also when the job fails
         size, saved_at = 0, time.monotonic()

@@ -45,7 +45,7 @@ class ImageNetwork:
         self._model = model.to(self.device)
         self._maps = _feature_maps(model, self.device, numbers)
         is_vgg = type(model).__name__ == "VGG" and self._input.size == (224, 224)
-        if is_vgg and onednn.runs_on(self.device):
+        if is_vgg:
             head = model.pre_logits
             head.fc1, head.fc2 = _Dense(head.fc1), _Dense(head.fc2)
 
@@ -71,14 +71,19 @@ def _feature_maps(model: Any, device: torch.device, numbers: str) -> Layer:
     return lambda images: torch.cat(list(map(maps, in_parts(images, dtype))))[: len(images)]
 
 
-class _Dense(onednn.Dense):
+class _Dense(nn.Module):
     """timm has VGG's dense layers as convolutions that are as large as their input."""
 
     def __init__(self, conv: nn.Conv2d) -> None:
-        super().__init__(conv.weight.flatten(1), conv.bias)
+        super().__init__()
+        weight = conv.weight.flatten(1)
+        if onednn.runs_on(weight.device):
+            self._product: Layer = onednn.Dense(weight, conv.bias)
+        else:
+            self._product = partial(nn.functional.linear, weight=weight, bias=conv.bias)
 
     def forward(self, maps: torch.Tensor) -> torch.Tensor:
-        return super().forward(maps.flatten(1))[:, :, None, None]
+        return self._product(maps.flatten(1))[:, :, None, None]
 
 
 def load_image_model(weights: Weights) -> tuple[Any, _Input]:
