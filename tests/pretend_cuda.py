@@ -43,6 +43,8 @@ class PretendCuda(TorchFunctionMode):
         super().__init__()
         self.megabytes, self.capability = megabytes, capability
         self.current = 0
+        # Each share of a GPU's memory that the process was held to.
+        self.shares = [1.0]
         # The GPUs on which any operator fails, and the most values that a layer's result may have.
         self.broken, self.most_values = set(), float("inf")
         # How often each operator ran on a GPU, and which fused attentions a backward pass may use.
@@ -169,6 +171,9 @@ def pretend_cuda(megabytes=(16_000,), capability=(9, 0)):
         "get_device_name": lambda device=None: "Pretended",
         "get_device_capability": lambda device=None: capability,
         "mem_get_info": lambda device=None: (properties(device).total_memory,) * 2,
+        "memory_reserved": lambda device=None: 0,
+        "get_per_process_memory_fraction": lambda device=None: mode.shares[-1],
+        "set_per_process_memory_fraction": lambda share, device=None: mode.shares.append(share),
         "is_current_stream_capturing": lambda: False,
     }
     with ExitStack() as stack:

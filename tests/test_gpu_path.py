@@ -90,8 +90,10 @@ def test_a_cluster_job_follows_faces_in_a_process_for_each_core(tmp_path, tiny):
     starts = [[clip.start for clip, _ in part.shards[0].clips] for part in job.parts()]
     assert job.threads == 3 and starts == [[0, 1], [2, 3], [4, 5]]
     for part in job.parts():
-        with pretend_cuda():
+        with pretend_cuda() as pretended:
             assert part.execute(lambda share, note: None) == "cuda:0"
+        _, capped, after = pretended.shares
+        assert 0 < capped * 16_000 < part.gpu_mb and after == 1
     assert not make_plan(setup, FileMemo(tmp_path / "memo"), False).missing
 
 

@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate
@@ -246,7 +247,18 @@ class ExtractJob(Job):
         for shard in self.shards:
             tasks = [Task(clip, names) for clip, names in shard.clips]
             loaded = {} if self.loaded is None else self.loaded
-            extract(shard.features, self.weights, tasks, self.store, self.device, on_done, loaded)
+            with self._within_reservation(shard):
+                extract(
+                    shard.features, self.weights, tasks, self.store, self.device, on_done, loaded
+                )
+
+    def _within_reservation(self, shard: Shard) -> AbstractContextManager:
+        """Faces are all of one size. A long sound may truly need more than was reserved."""
+        if not (self.uses_gpu and shard.kind == "face"):
+            return nullcontext()
+        from affectmake.nn.device import capped
+
+        return capped(self.device, self.gpu_mb)
 
 
 @dataclass(kw_only=True)

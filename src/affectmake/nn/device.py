@@ -11,6 +11,8 @@ from affectmake.util.gpus import Gpu, is_gpu_full, reserve
 
 # cuBLAS reads it when it starts. Without it, its results do not repeat.
 os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+# What CUDA itself takes in each process, beside torch's tensors.
+CONTEXT_MB = 600
 
 
 def choose_device(setting: str) -> torch.device:
@@ -61,6 +63,22 @@ def placed(setting: str, need_mb: float, free_mb: Mapping[int, float]) -> Iterat
     if setting != "auto":
         raise UserError(f"`device` is {setting}, and it cannot be used: {fault}")
     yield "cpu"
+
+
+@contextmanager
+def capped(device: str, need_mb: float) -> Iterator[None]:
+    """Holds this process to what it has reserved.
+
+    cuDNN takes the fastest algorithm that finds memory, which for VGG16 is three times as much.
+    """
+    before = torch.cuda.get_per_process_memory_fraction(device)
+    allowed = torch.cuda.memory_reserved(device) + 1e6 * (need_mb - CONTEXT_MB)
+    share = allowed / torch.cuda.get_device_properties(device).total_memory
+    torch.cuda.set_per_process_memory_fraction(min(share, before), device)
+    try:
+        yield
+    finally:
+        torch.cuda.set_per_process_memory_fraction(before, device)
 
 
 def try_gpu(number: int) -> Gpu:
