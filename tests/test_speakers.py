@@ -1,16 +1,20 @@
 """Who speaks in an uncut recording, and keeping one role."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import TOYS, dialogue, face, read_problems, read_rows, run_here, speech, write_media
 
+from affectmake.corpus.clip import Clip
 from affectmake.corpus.cutting import Segment, Timed, cut_turns
 from affectmake.corpus.utterance import NOWHERE, Corpus, Utterance
 from affectmake.data import Rows
+from affectmake.faces.crops import cut_out
 from affectmake.runners.speaker import SpeakerChooser
-from affectmake.segmentation import turns
+from affectmake.segmentation import regions, turns
 from affectmake.segmentation.roles import keep_role
 from affectmake.util.errors import UserError
 
@@ -146,3 +150,21 @@ def test_a_recording_without_the_recurring_voice_is_reported(tmp_path):
     kept = {row["speaker"] for row in read_rows(tmp_path / "out/utterances.csv")}
     assert kept == {"a:2", "b:1", "c:2"}
     assert "none is `not-recurring`" in read_problems(tmp_path / "out")["d"][0]
+
+
+@pytest.mark.parametrize(("evidence", "speakers"), [(1.2, 2), (8, 1)])
+def test_a_mouth_that_goes_with_a_voice_only_faintly_joins_no_speakers(
+    monkeypatch, evidence, speakers
+):
+    """One face is seen. It surely goes with the first voice, and adds up to sure for the second."""
+    face = cut_out(Image.new("RGB", (99, 99)), np.r_[9, 9, 60, 60, 1, np.arange(20, 50, 3.0)])
+
+    def detect(tasks, voices, min_face):
+        for window, who in enumerate(voices):
+            yield regions._FaceDetection(window, who, face, evidence if who else 12)
+
+    monkeypatch.setattr(regions, "_detect", detect)
+    labels, times = np.arange(12) % 2, 5.0 * np.arange(12)[:, None] + [0, 4]
+    clip = Clip.of(Utterance(id="a"), {})
+    found = regions.SpeakerRegions(clip, times, labels, False, SimpleNamespace(min_face=0.1))
+    assert len(set(found.join_those_with_one_face(labels))) == speakers

@@ -71,6 +71,7 @@ def extract(
                 if entries:
                     caches[name].put(entries, needed[name].columns)
                     entries.clear()
+            release_memory()
 
         results: Iterator[Result]
         match next(iter(needed.values())).kind:

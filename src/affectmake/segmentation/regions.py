@@ -4,6 +4,7 @@ A face is known by its place in the picture. Where faces keep no place, as in an
 nobody is tied, and each utterance chooses by itself.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -30,6 +31,8 @@ WINDOWS, WINDOW_SECONDS = 6, 5.0
 STEADY = 0.75
 # Log odds from which a mouth surely does, or does not, go with a voice.
 SURE = 5.0
+# A listener's mouth can go with a voice by chance, but by far less each second than the speaker's.
+LIKE_PACE = 1 / 3
 
 
 class _FaceDetection(NamedTuple):
@@ -61,6 +64,9 @@ class SpeakerRegions:
                     places[int(np.argmin(gaps))].append(found)
                 else:
                     places.append([found])
+        self._seconds: defaultdict[int, float] = defaultdict(float)
+        for start, end, who in windows:
+            self._seconds[who] += end - start
         least = STEADY * len(windows)
         self.places = [place for place in places if len({s.window for s in place}) >= least]
         self._evidence = {
@@ -81,6 +87,7 @@ class SpeakerRegions:
         for a, b in combinations(list(self._evidence) if self.places else [], 2):
             if a in self._evidence and b in self._evidence and self._have_one_face(a, b):
                 self._evidence[a] += self._evidence.pop(b)
+                self._seconds[a] += self._seconds.pop(b)
                 labels = np.where(labels == b, a, labels)
         return labels
 
@@ -102,6 +109,9 @@ class SpeakerRegions:
         place = int(self._evidence[a].argmax())
         weakest = min(self._evidence[a][place], self._evidence[b][place])
         if place != self._evidence[b].argmax() or weakest < SURE:
+            return False
+        paces = [self._evidence[who][place] / self._seconds[who] for who in (a, b)]
+        if min(paces) < LIKE_PACE * max(paces):
             return False
         # A video call can show whoever speaks in the same place.
         faces = ([s.face for s in self.places[place] if s.speaker == who] for who in (a, b))

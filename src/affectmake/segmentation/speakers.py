@@ -31,7 +31,7 @@ class Speakers(SegmentationExtractor):
     """Each valid row is a turn. It is made from what the store holds of the whole recording."""
 
     name = "speakers"
-    version = 2
+    version = 3
     reads = FaceExtractor.reads
     libraries = ("facenet-pytorch",)
     cost = 0.01
