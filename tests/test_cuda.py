@@ -121,6 +121,7 @@ def test_training_resuming_and_predict(model, gpu, teach, rows, tmp_path, monkey
         make_repeatable()  # as the first training does, which changes later features' last digit
         unbroken = run("unbroken")
     with gpu():
+        make_repeatable()
         monkeypatch.setattr(loop._Stepper, "step", killed_once)
         monkeypatch.setattr(resume, "SAVE_SECONDS", 0)
         with pytest.raises(KeyboardInterrupt):
