@@ -17,16 +17,6 @@ from affectmake.store.feature_file import FeatureFile
 from affectmake.util.errors import UserError
 from affectmake.util.tables import write_table
 
-__all__ = [
-    "FeatureExtractor",
-    "Results",
-    "Rows",
-    "UserError",
-    "evaluate",
-    "extract",
-    "open_results",
-]
-
 
 def open_results(out: str | os.PathLike[str]) -> Results:
     return Results(out)
