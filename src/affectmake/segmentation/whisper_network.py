@@ -5,12 +5,14 @@ transformers' own can batch only sounds of 30 s that are all at the same token.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
 from torch.nn import functional
 
-from affectmake.nn.cpu.onednn import dense
+from affectmake.nn.cpu import onednn
+from affectmake.nn.cpu.int8_dense import int8_dense
 from affectmake.nn.runtime import lacks, read_state
 from affectmake.util.hardware import DYNAMIC_INT8
 from affectmake.weights import Weights
@@ -39,6 +41,8 @@ class DecoderState:
 
 
 class _Tensors:
+    """On a CPU, a float32 encoder stays in the mapped file, so all jobs share it."""
+
     def __init__(self, weights: Weights, device: torch.device, numbers: str) -> None:
         self._state = {k.removeprefix("model."): v for k, v in read_state(weights).items()}
         self._device, self._numbers = device, numbers
@@ -47,26 +51,33 @@ class _Tensors:
     def __contains__(self, name: str) -> bool:
         return name in self._state
 
-    def take(self, name: str, copy: bool = True) -> torch.Tensor:
-        """A tensor that is not copied keeps the whole file in memory."""
+    def take(self, name: str, is_kept: bool = True) -> torch.Tensor:
         if name not in self._state:
             raise ValueError(lacks([name]))
+        copy = is_kept and self._numbers == DYNAMIC_INT8  # or it would hold the whole file
         return self._state[name].to(self._device, self.dtype, copy=copy)
 
-    def linear(self, *names: str) -> Layer:
+    def linear(self, *names: str, for_tokens: bool = False) -> Layer:
         """Several give their outputs side by side."""
-        weights = [self.take(f"{name}.weight", copy=False) for name in names]
+        weights = [self.take(f"{name}.weight", is_kept=False) for name in names]
         biases = [
             weight.new_zeros(len(weight)) if name.endswith(_UNBIASED) else self.take(f"{name}.bias")
             for name, weight in zip(names, weights, strict=True)
         ]
         weight = torch.cat(weights) if len(weights) > 1 else weights[0]
-        return dense(weight, torch.cat(biases), self._numbers)
+        return self._product(weight, torch.cat(biases), for_tokens)
+
+    def _product(self, weight: torch.Tensor, bias: torch.Tensor, for_tokens: bool) -> Layer:
+        if self._numbers == DYNAMIC_INT8:
+            return int8_dense(weight, bias).forward
+        if for_tokens:
+            return onednn.few_rows_linear(weight, bias)
+        return partial(onednn.linear, weight=weight, bias=bias)
 
     def convolution(self, name: str, stride: int) -> Layer:
         """Over three rows at a time. As a matrix product it takes half as long."""
-        weight = self.take(f"{name}.weight", copy=False).mT.flatten(1)
-        product = dense(weight, self.take(f"{name}.bias"), self._numbers)
+        weight = self.take(f"{name}.weight", is_kept=False).mT.flatten(1)
+        product = self._product(weight, self.take(f"{name}.bias"), for_tokens=False)
         return lambda rows: product(
             functional.pad(rows, (0, 0, 1, 1)).unfold(0, 3, stride).mT.flatten(1).contiguous()
         )
@@ -79,11 +90,12 @@ class _Tensors:
 class _Block:
     def __init__(self, tensors: _Tensors, name: str, heads: int) -> None:
         self._heads = heads
+        linear = partial(tensors.linear, for_tokens=name.startswith("decoder"))
         self._attention_norm = tensors.norm(f"{name}.self_attn_layer_norm")
-        self._project = tensors.linear(*(f"{name}.self_attn.{part}_proj" for part in "qkv"))
-        self._join = tensors.linear(f"{name}.self_attn.out_proj")
+        self._project = linear(*(f"{name}.self_attn.{part}_proj" for part in "qkv"))
+        self._join = linear(f"{name}.self_attn.out_proj")
         self._norm = tensors.norm(f"{name}.final_layer_norm")
-        self._widen, self._narrow = tensors.linear(f"{name}.fc1"), tensors.linear(f"{name}.fc2")
+        self._widen, self._narrow = linear(f"{name}.fc1"), linear(f"{name}.fc2")
 
     def _by_head(self, rows: torch.Tensor, parts: int) -> torch.Tensor:
         """Parts x heads x rows x width."""
@@ -106,9 +118,9 @@ class _DecoderBlock(_Block):
         super().__init__(tensors, name, heads)
         self._number, self._aligning = number, aligning
         self._sound_norm = tensors.norm(f"{name}.encoder_attn_layer_norm")
-        self._query = tensors.linear(f"{name}.encoder_attn.q_proj")
+        self._query = tensors.linear(f"{name}.encoder_attn.q_proj", for_tokens=True)
         self._of_sound = tensors.linear(*(f"{name}.encoder_attn.{part}_proj" for part in "kv"))
-        self._join_sound = tensors.linear(f"{name}.encoder_attn.out_proj")
+        self._join_sound = tensors.linear(f"{name}.encoder_attn.out_proj", for_tokens=True)
 
     def keys_and_values(self, frames: torch.Tensor) -> torch.Tensor:
         return self._by_head(self._of_sound(frames), 2).contiguous()
@@ -165,8 +177,8 @@ class WhisperNetwork:
             for number in range(config["decoder_layers"])
         ]
         self._decoder_norm = tensors.norm("decoder.layer_norm")
-        is_tied = "proj_out.weight" not in tensors
-        self._logits = tensors.linear("decoder.embed_tokens" if is_tied else "proj_out")
+        last = "proj_out" if "proj_out.weight" in tensors else "decoder.embed_tokens"
+        self._logits = tensors.linear(last, for_tokens=True)
 
     def encode(self, spectrogram: torch.Tensor, most_tokens: int) -> DecoderState:
         """Bands x steps of 10 ms, for up to 30 s."""

@@ -1,7 +1,7 @@
 """Layers that infer through oneDNN, with their activation fused and their weights laid out once.
 
 These are the operators that torch's compiler emits. Its eager layers lay the weights out again at
-every call, and multiply through MKL, which is half as fast on AMD's CPUs.
+every call, and multiply through MKL, which leaves the AVX-512 of AMD's CPUs unused.
 
 They are private to torch: some builds lack them, and releases change them. So `runs_on` first
 tries each against the plain layer, and callers keep the plain layers if that fails.
@@ -25,11 +25,20 @@ _OPS: Any = torch.ops.mkldnn
 TOLERANCES = {torch.float32: 1e-5, torch.bfloat16: 0.1}
 # A copy of a larger matrix takes more time and memory than it saves.
 MOST_LAID_OUT = 10**7
+# With AVX2 alone, MKL multiplies many rows of float32 a fifth faster, and needs no copy.
+PREFERS_MKL = (
+    torch.backends.cpu.get_cpu_capability() == "AVX2" and torch.backends.mkl.is_available()
+)
 
 
 def runs_on(device: torch.device, dtype: torch.dtype = torch.float32) -> bool:
     """A cluster's node can lack the format that was planned. Torch's own layers then emulate it."""
     return device.type == "cpu" and dtype in TOLERANCES and _passes_self_check(dtype)
+
+
+def _multiplies_faster(device: torch.device, dtype: torch.dtype) -> bool:
+    """Than torch's own layer, for many rows."""
+    return not (PREFERS_MKL and dtype == torch.float32) and runs_on(device, dtype)
 
 
 @cache
@@ -140,12 +149,17 @@ class Dense(nn.Module):
         return _OPS._linear_pointwise(rows, self._weight, self._bias, *self._activation)
 
 
-def dense(
-    weight: torch.Tensor, bias: torch.Tensor | None, numbers: str
+def linear(rows: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+    """For many rows, with the weights as they are."""
+    if _multiplies_faster(rows.device, rows.dtype):
+        return _OPS._linear_pointwise(rows, weight, bias, *_activation("none"))
+    return functional.linear(rows, weight, bias)
+
+
+def few_rows_linear(
+    weight: torch.Tensor, bias: torch.Tensor
 ) -> Callable[[torch.Tensor], torch.Tensor]:
-    """The fastest linear layer for its weight's device."""
-    if numbers == DYNAMIC_INT8:
-        return int8_dense(weight, bias).forward
+    """Laying the weights out at every call would take longer than the product."""
     if runs_on(weight.device, weight.dtype):
         return Dense(weight, bias, most_laid_out=math.inf).forward
     return partial(functional.linear, weight=weight, bias=bias)
@@ -155,7 +169,7 @@ class _Strided:
     """A convolution over time as a matrix product, whose layout does not depend on the length."""
 
     def __init__(self, conv: nn.Conv1d, make: Callable[..., Any]) -> None:
-        self._product = make(conv.weight.mT.flatten(1), conv.bias).forward
+        self._product = make(conv.weight.mT.flatten(1), conv.bias)
         self._window = (conv.kernel_size[0], conv.stride[0])
 
     @staticmethod
@@ -169,9 +183,8 @@ class _Strided:
 
 class _Linear(nn.Linear):
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        if torch.is_grad_enabled() or not runs_on(inputs.device, inputs.dtype):
-            return super().forward(inputs)
-        return _OPS._linear_pointwise(inputs, self.weight, self.bias, *_activation("none"))
+        product = functional.linear if torch.is_grad_enabled() else linear
+        return product(inputs, self.weight, self.bias)
 
 
 def speed_up_linears(model: nn.Module) -> None:
@@ -191,10 +204,17 @@ def freeze(
     model.eval().requires_grad_(False).to(device, dtype)
     if not (in_int8 or runs_on(device, dtype)):
         return
-    make = int8_dense if in_int8 else Dense
+
+    def make(weight: torch.Tensor, bias: torch.Tensor | None) -> Callable[..., torch.Tensor]:
+        if in_int8:
+            return int8_dense(weight, bias).forward
+        if _multiplies_faster(device, dtype):
+            return Dense(weight, bias).forward
+        return partial(functional.linear, weight=weight, bias=bias)
+
     for module in model.modules():
         kind = type(module)
         if kind in (nn.Linear, _Linear):
-            module.forward = make(module.weight, module.bias).forward
+            module.forward = make(module.weight, module.bias)
         elif kind is nn.Conv1d and _Strided.suits(module):
             module.forward = _Strided(module, make).forward
