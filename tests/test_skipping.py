@@ -1,5 +1,8 @@
 """Frames that are left undecoded change no picture."""
 
+import os
+import sys
+
 import av
 import numpy as np
 import pytest
@@ -77,3 +80,21 @@ def test_damage(tmp_path, monkeypatch, seed):
         content[place : place + 4] = b"\xff" * 4  # the length of its first unit
     path.write_bytes(content)
     assert min(decoded_with_and_without(path, 5, monkeypatch)) > 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it sets the cores that may be used")
+def test_damaged_pictures_are_the_same_with_one_core(tmp_path):
+    path = write(tmp_path / "a.mp4", STEADY)
+    whole = read(path, 5)
+    with av.open(path) as source:
+        keys = [(p.pos + p.size, p.size) for p in source.demux() if p.is_keyframe and p.size]
+    content = bytearray(path.read_bytes())
+    for end, size in keys:
+        content[end - size // 4 : end - size // 4 + 40] = range(1, 41)
+    path.write_bytes(content)
+    cores, damaged = os.sched_getaffinity(0), read(path, 5)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        assert read(path, 5) == damaged != whole
+    finally:
+        os.sched_setaffinity(0, cores)

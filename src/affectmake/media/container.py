@@ -15,6 +15,8 @@ from av.container import InputContainer
 from affectmake.media import guard
 
 MAX_SIDE = 8192
+# FFmpeg would take one for each core, and with only one it fills in damaged pictures differently.
+DECODER_THREADS = 2
 
 # Formats that hold their own data. Playlists would read other files or the network.
 _FORMATS = (
@@ -136,8 +138,9 @@ def decode(
     if stream.cctx is None:
         raise Unreadable(f"no decoder for its {stream.type} codec")
     watched = watch(container.name, stream.type)
-    if stream.type == "video":  # a stream can change its size midway
-        stream.cctx.options["max_pixels"] = str((MAX_SIDE + 128) ** 2)
+    if stream.type == "video" and not stream.cctx.is_open:
+        stream.cctx.options["max_pixels"] = str((MAX_SIDE + 128) ** 2)  # sizes can change midway
+        stream.cctx.thread_count = DECODER_THREADS
     is_mp4_sound = stream.type == "audio" and container.format.name.startswith("mov")
     try:
         for packet in shifted(_packets(container.demux(stream), watched), shifts):
