@@ -332,6 +332,10 @@ class ReportJob(Job):
     rule: str = "report"
     page: Page
 
+    @property
+    def imports(self) -> list[str]:
+        return ["jinja2", "matplotlib.figure"]
+
     def run(self, report: Report) -> None:
         self.page.write()
 
