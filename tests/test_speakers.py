@@ -1,5 +1,6 @@
 """Who speaks in an uncut recording, and keeping one role."""
 
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -57,7 +58,7 @@ def test_each_speaker_is_tied_to_a_face_or_to_none(tmp_path, monkeypatch, faces,
     def evidence(self, task, tracks, times):
         """The first speaker's mouth is on the right."""
         is_first = np.searchsorted(changes, times.mean()) % 2 == 0
-        lefts = [next(iter(track.faces.values())).row[0] for track in tracks]
+        lefts = [next(iter(track.values()))[0] for track in tracks]
         return [9 if (left > 240) == is_first else -9 for left in lefts]
 
     monkeypatch.setattr(SpeakerChooser, "evidence", evidence)
@@ -157,14 +158,32 @@ def test_a_mouth_that_goes_with_a_voice_only_faintly_joins_no_speakers(
     monkeypatch, evidence, speakers
 ):
     """One face is seen. It surely goes with the first voice, and adds up to sure for the second."""
+    labels = np.arange(12) % 2
+    found = regions_of_one_face(monkeypatch, labels, lambda who: evidence if who else 12)
+    assert len(set(found.join_those_with_one_face(labels))) == speakers
+
+
+def test_mouths_are_not_watched_for_one_voice_and_one_face(monkeypatch):
+    labels = np.zeros(12, int)
+    found = regions_of_one_face(monkeypatch, labels, lambda who: pytest.fail("it was watched"))
+    assert len(found.places) == 1 and found.regions() == {}
+    assert (found.join_those_with_one_face(labels) == labels).all()
+
+
+def regions_of_one_face(monkeypatch, labels, evidence_of):
+    """Each speaker's turn lasts 4 s, and one begins every 5 s."""
     face = cut_out(Image.new("RGB", (99, 99)), np.r_[9, 9, 60, 60, 1, np.arange(20, 50, 3.0)])
 
-    def detect(tasks, voices, min_face):
+    def detect(recording, tasks, voices, min_face):
         for window, who in enumerate(voices):
-            yield regions._FaceDetection(window, who, face, evidence if who else 12)
+            yield regions._FaceDetection(window, who, face, {}, np.empty(0))
+
+    def evidence(self, task, tracks, times):
+        return [evidence_of(labels[int(task.clip.start / 5)])]
 
     monkeypatch.setattr(regions, "_detect", detect)
-    labels, times = np.arange(12) % 2, 5.0 * np.arange(12)[:, None] + [0, 4]
-    clip = Clip.of(Utterance(id="a"), {})
-    found = regions.SpeakerRegions(clip, times, labels, False, SimpleNamespace(min_face=0.1))
-    assert len(set(found.join_those_with_one_face(labels))) == speakers
+    monkeypatch.setattr(regions.SpeakerChooser, "evidence", evidence)
+    recording = SimpleNamespace(path=Path("a.mp4"), confirm=lambda: None)
+    clip = replace(Clip.of(Utterance(id="a"), {}), recording=recording)
+    times = 5.0 * np.arange(len(labels))[:, None] + [0, 4]
+    return regions.SpeakerRegions(clip, times, labels, False, SimpleNamespace(min_face=0.1))

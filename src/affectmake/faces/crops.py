@@ -110,7 +110,7 @@ def crops_of(faces: Sequence[Face], device: torch.device) -> torch.Tensor:
     return torch.stack([face.pixels(face.turn, face.shift, CROP_SIZE, device) for face in faces])
 
 
-def cut_out(picture: Image.Image, row: np.ndarray) -> Face:
+def cut_out(picture: Image.Image, row: np.ndarray, in_grey: bool = False) -> Face:
     # As complex numbers, the best turn, scale and shift from crop to picture is a straight line.
     points = row[5::2].astype(float) + 1j * row[6::2]
     centred = _TEMPLATE - _TEMPLATE.mean()
@@ -124,6 +124,7 @@ def cut_out(picture: Image.Image, row: np.ndarray) -> Face:
     left, top = (math.floor(axis.min() / factor) - 1 for axis in (across, down))
     right, bottom = (math.ceil(axis.max() / factor) + 1 for axis in (across, down))
     patch = picture.crop((factor * left, factor * top, factor * right, factor * bottom))
+    patch = patch.convert("L") if in_grey else patch
     pixels = np.atleast_3d(np.array(patch.reduce(factor) if factor > 1 else patch))
     return Face(row, picture.size, turn, shift, pixels, factor, complex(left, top))
 
@@ -131,6 +132,10 @@ def cut_out(picture: Image.Image, row: np.ndarray) -> Face:
 @dataclass
 class Track:
     faces: dict[int, Face] = field(default_factory=dict)
+
+    @property
+    def rows(self) -> dict[int, np.ndarray]:
+        return {frame: face.row for frame, face in self.faces.items()}
 
     @property
     def presence(self) -> float:

@@ -44,8 +44,8 @@ def steady_rows(times: np.ndarray, rows: np.ndarray, at: np.ndarray) -> np.ndarr
     return np.column_stack([dense[:, :5], points.reshape(len(at), -1)])
 
 
-def lower_face(grey: Image.Image, row: np.ndarray) -> np.ndarray:
-    face = cut_out(grey, row)
+def lower_face(picture: Image.Image, row: np.ndarray) -> np.ndarray:
+    face = cut_out(picture, row, in_grey=True)
     unit = face.turn * CROP_SIZE
     fine = face.view(unit * SIDE / (2 * PIXELS), face.shift + unit * CORNER, 2 * PIXELS)
     return fine.reshape(PIXELS, 2, PIXELS, 2).mean(axis=(1, 3))

@@ -45,7 +45,7 @@ class SpeakerChooser(ExitStack):
         """`tracks` come largest first, and `times` has the start and end of each frame."""
         if len(tracks := candidates(tracks)) == 1:
             return tracks[0], []
-        if (evidence := self.evidence(task, tracks, times)) is None:
+        if (evidence := self.evidence(task, [track.rows for track in tracks], times)) is None:
             best, how = 0, "with no sound to go by, took the largest"
         else:
             sizes = SIZE_WEIGHT * np.log([track.presence for track in tracks])
@@ -54,23 +54,25 @@ class SpeakerChooser(ExitStack):
             how = "took the one that speaks" if is_clear else "it is unclear which one speaks"
         return tracks[best], [Problem("speaker", f"several faces; {how} (`region` picks one)")]
 
-    def evidence(self, task: Task, tracks: list[Track], times: np.ndarray) -> list[float] | None:
-        """The log odds that each speaks. None where there is no sound."""
+    def evidence(
+        self, task: Task, tracks: list[dict[int, np.ndarray]], times: np.ndarray
+    ) -> list[float] | None:
+        """The log odds that each speaks, from its rows by frame. None where there is no sound."""
         if (sound := self._sound(task)) is None:
             return None
         moments = times[0, 0] + np.arange(len(sound) + 1) / speaking.FPS
         spans, rows = [], []
         for track in tracks:
-            shown = times[list(track.faces)]
+            shown = times[list(track)]
             spans.append(range(*np.searchsorted(moments, [shown[0, 0], shown[-1, 1]])))
-            found = np.stack([face.row for face in track.faces.values()])
+            found = np.stack(list(track.values()))
             rows.append(speaking.steady_rows(shown[:, 0], found, moments))
         faces = np.zeros((len(tracks), len(moments), speaking.PIXELS, speaking.PIXELS), np.float32)
         for step, picture in enumerate(self._replay.pictures(moments)):
-            grey = picture and picture.convert("L")
             for crops, span, row in zip(faces, spans, rows, strict=True):
                 if step in span:
-                    crops[step] = speaking.lower_face(grey, row[step]) if grey else crops[step - 1]
+                    last = crops[step - 1]
+                    crops[step] = speaking.lower_face(picture, row[step]) if picture else last
         return [
             speaking.evidence(crops[span.start : span.stop], sound[span.start :])
             for crops, span in zip(faces, spans, strict=True)

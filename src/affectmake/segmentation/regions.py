@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations, product
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from affectmake.extractors.faces import Faces, Video
 from affectmake.extractors.recipes import FACE_TRACK
 from affectmake.faces.crops import Face
 from affectmake.media.container import Unreadable
+from affectmake.media.recordings import Recording
 from affectmake.runners.face import follow_faces
 from affectmake.runners.speaker import SpeakerChooser, candidates
 from affectmake.runners.work import Task
@@ -39,7 +41,9 @@ class _FaceDetection(NamedTuple):
     window: int
     speaker: int
     face: Face
-    evidence: float
+    # Its track by frame, and the start and end of each frame.
+    rows: dict[int, np.ndarray]
+    times: np.ndarray
 
     @property
     def centre(self) -> np.ndarray:
@@ -50,14 +54,17 @@ class SpeakerRegions:
     def __init__(
         self, clip: Clip, times: np.ndarray, speakers: np.ndarray, by_channel: bool, settings: Any
     ) -> None:
+        assert clip.recording
+        self._recording, self._speakers = clip.recording, sorted(set(speakers.tolist()))
         windows = sorted(_windows(times, speakers))
-        tasks = [
+        self._tasks = [
             Task(replace(clip, start=a, end=b, channel=who if by_channel else None), (FACE_TRACK,))
             for a, b, who in windows
         ]
         places: list[list[_FaceDetection]] = []
         with suppress(Unreadable):
-            for found in _detect(tasks, [who for *_, who in windows], settings.min_face):
+            owners = [who for *_, who in windows]
+            for found in _detect(self._recording, self._tasks, owners, settings.min_face):
                 width = found.face.row[2] - found.face.row[0]
                 gaps = [np.hypot(*(_centre(place) - found.centre)) / width for place in places]
                 if gaps and min(gaps) < 1:
@@ -69,12 +76,22 @@ class SpeakerRegions:
             self._seconds[who] += end - start
         least = STEADY * len(windows)
         self.places = [place for place in places if len({s.window for s in place}) >= least]
-        self._evidence = {
-            speaker: np.array(
-                [sum(s.evidence for s in place if s.speaker == speaker) for place in self.places]
-            )
-            for speaker in sorted(set(speakers.tolist()))
-        }
+
+    @cached_property
+    def _evidence(self) -> dict[int, np.ndarray]:
+        """For each speaker, the log odds of each place. It takes every frame of the windows."""
+        totals = {speaker: np.zeros(len(self.places)) for speaker in self._speakers}
+        with suppress(Unreadable), SpeakerChooser(self._recording.path, self._tasks) as chooser:
+            for window, task in enumerate(self._tasks):
+                seen = [
+                    (n, s) for n, own in enumerate(self.places) for s in own if s.window == window
+                ]
+                tracks = [found.rows for _, found in seen]
+                if seen and (evidence := chooser.evidence(task, tracks, seen[0][1].times)):
+                    for (place, found), odds in zip(seen, evidence, strict=True):
+                        totals[found.speaker][place] += odds
+        self._recording.confirm()
+        return totals
 
     @property
     def is_sure(self) -> bool:
@@ -84,7 +101,7 @@ class SpeakerRegions:
 
     def join_those_with_one_face(self, labels: np.ndarray) -> np.ndarray:
         """One person's voice can sound like two, as when they laugh or turn away."""
-        for a, b in combinations(list(self._evidence) if self.places else [], 2):
+        for a, b in combinations(self._speakers if self.places else [], 2):
             if a in self._evidence and b in self._evidence and self._have_one_face(a, b):
                 self._evidence[a] += self._evidence.pop(b)
                 self._seconds[a] += self._seconds.pop(b)
@@ -92,7 +109,7 @@ class SpeakerRegions:
         return labels
 
     def regions(self) -> dict[int, Region]:
-        if not self.places:
+        if not self.places or len(self.places) == len(self._speakers) == 1:
             return {}
         speakers, evidence = list(self._evidence), np.array(list(self._evidence.values()))
         regions = {}
@@ -130,19 +147,16 @@ def _windows(times: np.ndarray, speakers: np.ndarray) -> Iterator[tuple[float, f
             yield start, end, speaker
 
 
-def _detect(tasks: list[Task], speakers: list[int], min_face: float) -> Iterator[_FaceDetection]:
-    finder, recording = Faces(Video(fps=FPS, min_face=min_face)), tasks[0].clip.recording
-    assert recording
+def _detect(
+    recording: Recording, tasks: list[Task], speakers: list[int], min_face: float
+) -> Iterator[_FaceDetection]:
+    finder = Faces(Video(fps=FPS, min_face=min_face))
     finder.load("cpu")
-    with SpeakerChooser(recording.path, tasks) as chooser:
-        for faces in follow_faces(recording, tasks, finder):
-            if tracks := candidates(faces.tracks()):
-                window = tasks.index(faces.task)
-                evidence = chooser.evidence(faces.task, tracks, np.array(faces.times))
-                for track, odds in zip(tracks, evidence or [0.0] * len(tracks), strict=True):
-                    face = list(track.faces.values())[len(track.faces) // 2]
-                    yield _FaceDetection(window, speakers[window], face, odds)
-    recording.confirm()
+    for faces in follow_faces(recording, tasks, finder):
+        window = tasks.index(faces.task)
+        for track in candidates(faces.tracks()):
+            face = list(track.faces.values())[len(track.faces) // 2]
+            yield _FaceDetection(window, speakers[window], face, track.rows, np.array(faces.times))
 
 
 def _centre(place: list[_FaceDetection]) -> np.ndarray:
