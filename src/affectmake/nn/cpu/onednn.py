@@ -18,7 +18,6 @@ from torch.nn import functional
 from torch.nn.utils import parametrize
 
 from affectmake.nn.cpu.int8_dense import int8_dense
-from affectmake.util.hardware import DYNAMIC_INT8
 
 _OPS: Any = torch.ops.mkldnn
 # The largest relative error in the self-check. Rounding stays ten times below it.
