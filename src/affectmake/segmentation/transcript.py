@@ -38,7 +38,7 @@ Language = Annotated[
 class Transcript(SegmentationExtractor):
     name = "transcript"
     libraries = Voice.libraries
-    version = 2
+    version = 3
     cost = 0.25
     fast_formats = (DYNAMIC_INT8, "float16")
     batch_seconds = 420

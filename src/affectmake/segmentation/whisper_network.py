@@ -64,10 +64,7 @@ class _Tensors:
             weight.new_zeros(len(weight)) if name.endswith(_UNBIASED) else self.take(f"{name}.bias")
             for name, weight in zip(names, weights, strict=True)
         ]
-        weight = torch.cat(weights) if len(weights) > 1 else weights[0]
-        return self._product(weight, torch.cat(biases), for_tokens)
-
-    def _product(self, weight: torch.Tensor, bias: torch.Tensor, for_tokens: bool) -> Layer:
+        weight, bias = torch.cat(weights) if len(weights) > 1 else weights[0], torch.cat(biases)
         if self._numbers == DYNAMIC_INT8:
             return int8_dense(weight, bias).forward
         if for_tokens:
@@ -75,9 +72,9 @@ class _Tensors:
         return partial(onednn.linear, weight=weight, bias=bias)
 
     def convolution(self, name: str, stride: int) -> Layer:
-        """Over three rows at a time. As a matrix product it takes half as long."""
+        """Over three rows at a time, and never in int8. As a product it takes half as long."""
         weight = self.take(f"{name}.weight", is_kept=False).mT.flatten(1)
-        product = self._product(weight, self.take(f"{name}.bias"), for_tokens=False)
+        product = partial(onednn.linear, weight=weight, bias=self.take(f"{name}.bias"))
         return lambda rows: product(
             functional.pad(rows, (0, 0, 1, 1)).unfold(0, 3, stride).mT.flatten(1).contiguous()
         )
