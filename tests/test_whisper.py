@@ -120,3 +120,15 @@ def test_int8_rows_are_near_the_product_with_and_without_the_private_operator():
     torch.testing.assert_close(
         int8_dense.int8_dense(weight, bias).forward(rows), plain, rtol=1e-4, atol=1e-4
     )
+
+
+def test_int8_after_a_gelu_is_finer_with_a_low_zero():
+    generator = torch.Generator().manual_seed(0)
+    weight, rows = (torch.randn(size, 256, generator=generator) for size in (48, 30))
+    rows[:, 0], weight = 20, weight.sign()  # an outlier, and weights that need no rounding
+    rows = torch.nn.functional.gelu(rows)
+    usual, low = (
+        (int8_dense.int8_dense(weight, None, zero).forward(rows) - rows @ weight.T).norm()
+        for zero in (int8_dense.ZERO, int8_dense.ZERO_AFTER_GELU)
+    )
+    assert low < 0.7 * usual

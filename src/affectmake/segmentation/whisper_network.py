@@ -12,7 +12,7 @@ import torch
 from torch.nn import functional
 
 from affectmake.nn.cpu import onednn
-from affectmake.nn.cpu.int8_dense import int8_dense
+from affectmake.nn.cpu.int8_dense import ZERO, ZERO_AFTER_GELU, int8_dense
 from affectmake.nn.runtime import lacks, read_state
 from affectmake.util.hardware import DYNAMIC_INT8
 from affectmake.weights import Weights
@@ -66,7 +66,8 @@ class _Tensors:
         ]
         weight, bias = torch.cat(weights) if len(weights) > 1 else weights[0], torch.cat(biases)
         if self._numbers == DYNAMIC_INT8:
-            return int8_dense(weight, bias).forward
+            zero = ZERO_AFTER_GELU if names[0].endswith("fc2") else ZERO
+            return int8_dense(weight, bias, zero).forward
         if for_tokens:
             return onednn.few_rows_linear(weight, bias)
         return partial(onednn.linear, weight=weight, bias=bias)
