@@ -170,9 +170,12 @@ OF_FACES = {
 def read_sound(path):
     from librosa import resample
 
+    from affectmake.media.container import decode  # it keeps the padding that ends an MP4's sound
+
     with av.open(path) as container:
-        rate = container.streams.audio[0].rate
-        samples = np.hstack([frame.to_ndarray() for frame in container.decode(audio=0)])
+        stream = container.streams.audio[0]
+        rate = stream.rate
+        samples = np.hstack([frame.to_ndarray() for frame in decode(container, stream, {})])
     return {to: resample(samples.mean(axis=0), orig_sr=rate, target_sr=to) for to in (16000, 22050)}
 
 
